@@ -12,6 +12,7 @@ from jaxbandits.engine.backend import Form
 from jaxbandits.engine.fusing import trace_programs
 from jaxbandits.engine.game import Game
 from jaxbandits.engine.precision import choose_precision, computing_in
+from jaxbandits.results.curves import GROUP
 from jaxbandits_kernels.fused import NotFusable
 from jaxbandits_kernels.fused.ptx import kernel_module
 from jaxbandits_kernels.fused.translate import translate
@@ -55,9 +56,11 @@ def derived_back_ends(name: str) -> str:
     found = ["XLA"]
     if not isinstance(programs, str):
         try:
-            translations = [translate(each, 1) for each in (programs.start, programs.advance)]
+            for program in (programs.start, programs.advance):
+                translate(program, 1)
             found.append("CPU")
-            list(map(kernel_module, translations))
+            for program in (programs.start, programs.advance):
+                kernel_module(translate(program, GROUP, on_gpu=True))
             found.append("GPU")
         except NotFusable:
             pass

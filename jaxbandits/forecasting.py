@@ -9,6 +9,7 @@ import pandas as pd
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Learner
 from jaxbandits.core.streams import seed_words
+from jaxbandits.engine.devices import local_devices, on_host, platform_of
 from jaxbandits.engine.failures import Failure, NumericalError
 from jaxbandits.engine.precision import computing_in
 from jaxbandits.engine.rollout import rollout
@@ -44,8 +45,12 @@ class Replay:
         return self.summary().to_string(float_format="{:.6g}".format, max_rows=40)
 
 
-def replay(learner: Learner, env: Forecasts, horizon: int | None = None, seed: int = 0) -> Replay:
+def replay(
+    learner: Learner, env: Forecasts, horizon: int | None = None, seed: int = 0, *, device: str = "auto"
+) -> Replay:
     """Play `learner` on the first `horizon` rows of `env`, or on all, in float64.
+
+    One run is fastest on the CPU, so it is played there unless `device` names another.
 
     Example:
         >>> env = jb.envs.Forecasts([[9, 12], [14, 19], [11, 11]], targets=[10, 16, 12])
@@ -56,7 +61,9 @@ def replay(learner: Learner, env: Forecasts, horizon: int | None = None, seed: i
         raise InputError(
             f"replay needs jb.envs.Forecasts, but env is {env!r}. For other worlds, use jb.rollout."
         )
-    with computing_in("float64"):
+    platform = platform_of(device)
+    placement = on_host() if device == "auto" else jax.default_device(local_devices(platform)[0])
+    with computing_in("float64"), placement:
         run = rollout(
             learner,
             env,

@@ -12,15 +12,15 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Learner, Optimistic
 from jaxbandits.core.module import in_precision
 from jaxbandits.core.streams import Draws, seed_words
-from jaxbandits.engine.backend import LEGS, Backend, Form
+from jaxbandits.engine.backend import LEGS, Compiled, Form, by_run
+from jaxbandits.engine.devices import local_devices
 from jaxbandits.engine.digest import round_digest, traced_round
-from jaxbandits.engine.dispatch import compile_game
+from jaxbandits.engine.dispatch import Load, Request, choose_backend
 from jaxbandits.engine.failures import NumericalError
 from jaxbandits.engine.game import Game
 from jaxbandits.engine.precision import choose_precision, computing_in
 from jaxbandits.engine.simulate import simulate
-from jaxbandits.engine.xla import TUNINGS, compile_xla
-from jaxbandits_kernels.fused.program import host_array
+from jaxbandits.engine.xla import compile_xla
 
 _RUNS = 512
 # Rounding may decide a near tie otherwise on each back end, in about this share of rounds at most.
@@ -28,7 +28,11 @@ _NEAR_TIES = 0.02
 
 
 def check_learner(
-    learner: Learner, env: Environment | None = None, horizon: int = 60, backend: str = "auto"
+    learner: Learner,
+    env: Environment | None = None,
+    horizon: int = 60,
+    backend: str = "auto",
+    device: str = "auto",
 ) -> None:
     """Raise `AssertionError`, with the reason, unless `learner` keeps the contract.
 
@@ -41,18 +45,20 @@ def check_learner(
     Args:
         env: Where to try it. By default, a small stochastic world of the learner's setting.
         backend: What to compare with XLA. "fused" also requires that the learner can be fused.
+        device: Where to play it. With "gpu" and "fused", the GPU kernel must pass its own check.
 
     Example:
         >>> jb.testing.check_learner(jb.bandits.Uniform())
     """
+    request = Request.of(backend, device)
     try:
         env = env or small_world(learner)
         game = Game.of(learner, env, horizon, None)
         _check_purity(learner, game)
-        _check_whole_runs(learner, env, horizon, backend)
-        for precision in sorted({choose_precision("auto", learner, env, horizon), "float64"}):
+        _check_whole_runs(learner, env, horizon, request)
+        for precision in sorted({choose_precision("auto", learner, env, horizon, device), "float64"}):
             with computing_in(precision):
-                _check_each_round(in_precision(game, precision), precision, backend)
+                _check_each_round(in_precision(game, precision), precision, request)
     except (InputError, NumericalError) as error:
         raise AssertionError(str(error)) from error
 
@@ -95,13 +101,15 @@ def _check_purity(learner: Learner, game: Game) -> None:
         )
 
 
-def _check_whole_runs(learner: Learner, env: Environment, horizon: int, backend: str) -> None:
+def _check_whole_runs(learner: Learner, env: Environment, horizon: int, request: Request) -> None:
     def regrets(backend: str, runs: int = _RUNS, **options: Any) -> np.ndarray:
-        result = simulate(learner, env, horizon, runs, backend=backend, progress=False, **options)
+        result = simulate(
+            learner, env, horizon, runs, backend=backend, device=request.device, progress=False, **options
+        )
         return result.data["final_regret"].values[0]
 
-    chosen, reference = regrets(backend), regrets("xla", seed=1)
-    alone = regrets(backend, runs=3, block_size=1)
+    chosen, reference = regrets(request.backend), regrets("xla", seed=1)
+    alone = regrets(request.backend, runs=3, block_size=1)
     _require((alone == chosen[:3]).all(), learner, "gives runs that depend on which others are played.")
     stderr = math.sqrt((chosen.var() + reference.var()) / _RUNS)
     _require(
@@ -111,40 +119,35 @@ def _check_whole_runs(learner: Learner, env: Environment, horizon: int, backend:
     )
 
 
-def _by_run(tiles: Any) -> np.ndarray:
-    array = np.moveaxis(host_array(tiles), -1, 1)
-    return array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])
-
-
-def _in_tiles(runs: np.ndarray, backend: Backend) -> np.ndarray:
+def _in_tiles(runs: np.ndarray, compiled: Compiled) -> np.ndarray:
     """The runs in whole tiles, repeated to fill the last."""
-    tiles = math.ceil(len(runs) / backend.width) if backend.flexible else backend.tiles
-    padded = runs[np.arange(tiles * backend.width) % len(runs)]
-    return np.moveaxis(padded.reshape(tiles, backend.width, *runs.shape[1:]), 1, -1)
+    tiles = math.ceil(len(runs) / compiled.width)
+    padded = runs[np.arange(tiles * compiled.width) % len(runs)]
+    return np.moveaxis(padded.reshape(tiles, compiled.width, *runs.shape[1:]), 1, -1)
 
 
-def _check_each_round(game: Game, precision: str, backend: str) -> None:
-    learner, horizon = game.learner, game.problem.horizon
-    reference = compile_xla(Form.of(game, precision), TUNINGS["cpu"])
-    other = compile_game(game, backend, precision, _RUNS, repr(learner))
+def _check_each_round(game: Game, precision: str, request: Request) -> None:
+    learner, horizon, form = game.learner, game.problem.horizon, Form.of(game, precision)
+    reference = compile_xla(form, "cpu", local_devices("cpu")).compiled(0)
+    backend = choose_backend(game, form, request, Load(reference.width), repr(learner))
     # The fused back end draws Gamma variates of the same law by another method.
-    is_comparable = other.name == "fused" and "random_gamma" not in str(traced_round(game))
-    numbers = np.arange(reference.tiles * reference.width, dtype=np.uint32).reshape(reference.tiles, -1)
-    state = reference.copies[0].start((game, seed_words(0)), numbers)
+    is_comparable = backend.name == "fused" and "random_gamma" not in str(traced_round(game))
+    other, numbers = backend.compiled(0), np.arange(reference.width, dtype=np.uint32)[None]
+    state = reference.start((game, seed_words(0)), numbers)
     tolerance, disagreements = 1e-4 if precision == "float32" else 1e-9, 0
     for t in range(horizon):
         shared = (game, np.int32(t), np.full(LEGS, t + 1, np.int32))
-        before, (state, _) = state, reference.copies[0].advance(shared, state)
+        before, (state, _) = state, reference.advance(shared, state)
         _require(
             not np.any(state.failed_round), learner, f"failed numerically in round {t + 1}, in {precision}."
         )
         if is_comparable:
-            tiled = jax.tree.map(lambda leaf: _in_tiles(_by_run(leaf), other), before)
+            tiled = jax.tree.map(lambda leaf: _in_tiles(by_run(leaf), other), before)
             agrees = np.ones(numbers.size, bool)
             for ours, theirs in zip(
-                *map(jax.tree.leaves, (state, other.copies[0].advance(shared, tiled)[0])), strict=True
+                *map(jax.tree.leaves, (state, other.advance(shared, tiled)[0])), strict=True
             ):
-                close = np.isclose(_by_run(ours), _by_run(theirs)[: numbers.size], tolerance, tolerance)
+                close = np.isclose(by_run(ours), by_run(theirs)[: numbers.size], tolerance, tolerance)
                 agrees &= close.reshape(numbers.size, -1).all(1)
             disagreements += int((~agrees).sum())
     share = disagreements / (horizon * numbers.size)

@@ -8,7 +8,7 @@ import matplotlib
 import pytest
 
 import jaxbandits as jb
-from jaxbandits.engine.xla import compile_xla
+from jaxbandits.engine.xla import compile_tile
 
 matplotlib.use("Agg")
 os.environ.pop("FORCE_COLOR", None)
@@ -66,7 +66,7 @@ def free_compiled_code():
     """Each XLA program maps many regions of memory, and a process that passes Linux's 65,530 crashes."""
     yield
     if MEMORY_MAP.exists() and MEMORY_MAP.read_bytes().count(b"\n") > 30_000:
-        compile_xla.cache_clear()
+        compile_tile.cache_clear()
         jax.clear_caches()
         gc.collect()
 

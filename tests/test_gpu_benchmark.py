@@ -1,41 +1,47 @@
-import json
-
-import numpy as np
 import pytest
 
-from benchmarks import gpu
-from jaxbandits.engine import xla
-from tests.engine.pretend_gpu import pretend
+from benchmarks.gpu import __main__ as command
+from benchmarks.gpu import cases, parts, report
+from tests.engine.test_gpu_studies import gpu  # noqa: F401
 from tests.helpers import cpu_only
+from tests.stand_in_driver import needs_stand_in
 
 
 @cpu_only
 def test_without_a_gpu_nothing_is_written(tmp_path):
     with pytest.raises(SystemExit, match="nothing was measured"):
-        gpu.main(["--out", str(tmp_path / "figures.json")])
+        command.main(["--out", str(tmp_path / "figures.json")])
     assert not list(tmp_path.iterdir())
 
 
-@cpu_only
-@pytest.mark.slow
-def test_a_dry_run_reports_figures_and_disagreements(tmp_path, monkeypatch):
-    on_cpu = {"Exp3": gpu.short_study("Exp3", "fused"), "UCB1": np.zeros(2048)}
-    pretend("gpu", monkeypatch)
-    monkeypatch.setitem(xla.TUNINGS, "gpu", xla.TUNINGS["gpu"]._replace(runs=512))
-    learners, jobs = {name: gpu.LEARNERS[name] for name in on_cpu}, gpu.jobs
-    changes = {
-        "studies_on_cpu": lambda: on_cpu,
-        "LEARNERS": learners,
-        "RUN_COUNTS": [10**4, 10],
-        "SECONDS_PER_CALL": 0,
+def test_the_limits_add_up_to_under_eight_minutes():
+    assert sum(seconds for seconds, _ in command.STAGES.values()) < 480
+
+
+def test_a_part_that_overruns_or_crashes_is_a_fault():
+    assert report.faults(command.run_stage(["machine"], 0)) == ["machine: it was stopped after 0 s"]
+    assert report.faults(command.run_stage(["unknown"], 120)) == ["unknown: it ended with status 1"]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "expected"), [((40, 40, 40), 400), ((0.5, 1, 2), 10), ((0.5, 20, 2000), None)]
+)
+def test_the_threshold_is_where_the_kernel_takes_the_lead_for_good(kernel, expected):
+    sizes = {
+        runs: {"cpu": {"seconds": runs / 10}, "kernel": {"seconds": seconds}}
+        for runs, seconds in zip((10, 100, 1000), kernel, strict=True)
     }
-    changes["jobs"] = lambda: (
-        job for job in jobs() if "agreement/UCB1/fused" in job[0] or "/Exp3/" in job[0]
-    )
-    for name, value in changes.items():
-        monkeypatch.setattr(gpu, name, value)
-    with pytest.raises(SystemExit, match=r"These failed: agreement/UCB1/fused$"):
-        gpu.main(["--out", str(tmp_path / "figures.json")])
-    report = json.loads((tmp_path / "figures.json").read_text())
-    assert report["figures"]["agreement/Exp3/fused"]["share_of_equal_runs"] == 1
-    assert all(target["measured"] > 0 for target in report["targets"].values())
+    assert report.crossover(sizes) == (expected and pytest.approx(expected))
+
+
+@needs_stand_in
+@pytest.mark.slow
+def test_a_dry_run_on_the_stand_in_driver_checks_and_times_every_path(gpu, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(cases, "TIMED", cases.TIMED[1:2])
+    monkeypatch.setattr(cases, "RUN_COUNTS", (1,))
+    rows = [*parts.describe_machine(), *parts.agreement("0", "100"), *parts.gradients()]
+    timings = [row for path in (*parts.PATHS, "textbook") for row in parts.speeds(path)]
+    text = "\n".join(report.lines(rows + timings))
+    assert "5 of 5 checks agree" in text and not report.faults(rows) and gpu.launches
+    assert len(timings) == 5 and "Exp3, 10 arms, T = 100 | 1 |" in text
+    assert report.faults([{"check": "Exp3, xla", "agrees": False}]) == ["Exp3, xla: differs from the CPU"]

@@ -9,8 +9,8 @@ import numpy as np
 import jaxbandits as jb
 from jaxbandits.core.module import in_precision
 from jaxbandits.core.streams import seed_words
-from jaxbandits.engine.backend import LEGS
-from jaxbandits.engine.dispatch import compile_game
+from jaxbandits.engine.backend import LEGS, Form
+from jaxbandits.engine.dispatch import Load, Request, choose_backend
 from jaxbandits.engine.game import Game
 from jaxbandits.engine.precision import choose_precision, computing_in
 
@@ -32,9 +32,10 @@ def states_at(
     precision = choose_precision(precision, learner, env, rounds[-1])
     with computing_in(precision):
         game = in_precision(game, precision)
-        backend = compile_game(game, "fused", precision, runs, repr(learner))
-    numbers = np.arange(-(-runs // backend.width) * backend.width, dtype=np.uint32)
-    state = backend.copies[0].start((game, seed_words(seed)), numbers.reshape(-1, backend.width))
+        form, request = Form.of(game, precision), Request("fused", "cpu")
+        kernel = choose_backend(game, form, request, Load(runs), repr(learner)).compiled(0)
+    numbers = np.arange(-(-runs // kernel.width) * kernel.width, dtype=np.uint32)
+    state = kernel.start((game, seed_words(seed)), numbers.reshape(-1, kernel.width))
 
     def by_run(tiles: np.ndarray) -> np.ndarray:
         return np.moveaxis(tiles, -1, 1).reshape(len(numbers), *tiles.shape[1:-1])[
@@ -42,9 +43,7 @@ def states_at(
         ]
 
     for start, end in zip([0, *rounds], rounds, strict=False):
-        state, regrets = backend.copies[0].advance(
-            (game, np.int32(start), np.full(LEGS, end, np.int32)), state
-        )
+        state, regrets = kernel.advance((game, np.int32(start), np.full(LEGS, end, np.int32)), state)
         if state.failed_round.any():
             raise ArithmeticError(f"{learner!r} failed numerically by round {end}")
         yield jax.tree.map(by_run, state.learner), sum(by_run(part)[:, -1] for part in regrets)

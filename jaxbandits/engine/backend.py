@@ -3,7 +3,10 @@
 Every per-run array has shape (tiles, ..., width), with a run in each lane of each tile.
 """
 
-from collections.abc import Callable
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -15,13 +18,12 @@ from jaxbandits.core.module import shapes_of
 from jaxbandits.core.streams import run_words
 from jaxbandits.engine.digest import cache_key
 from jaxbandits.engine.game import Game, RunState
+from jaxbandits.results.curves import GroupSums
+from jaxbandits_kernels.fused.program import host_array
 from jaxbandits_kernels.solvers.numerics import Wide
 
 # One call of `advance` plays up to this many legs, and reports the regret at the end of each.
 LEGS = 32
-
-# Plays the rounds from the first up to the second.
-Loop = Callable[[Array, Array, Callable[[Array, RunState], RunState], RunState], RunState]
 
 
 def _for_one_run(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -38,7 +40,6 @@ def advance(
     shared: tuple[Game, Array, Array],
     state: RunState,
     lift: Callable[..., Any] = _for_one_run,
-    loop: Loop = jax.lax.fori_loop,
 ) -> tuple[RunState, Wide]:
     game, first_round, stops = shared
 
@@ -46,11 +47,25 @@ def advance(
         return lift(lambda state: game.play(state, t)[0])(state)
 
     def leg(carry: tuple[Array, RunState], stop: Array) -> tuple[tuple[Array, RunState], Wide]:
-        state = loop(carry[0], stop, play, carry[1])
+        state = jax.lax.fori_loop(carry[0], stop, play, carry[1])
         return (stop, state), lift(game.regret)(state)
 
     (_, state), regrets = jax.lax.scan(leg, (first_round, state), stops)
     return state, regrets
+
+
+def by_run(tiles: Any) -> np.ndarray:
+    """An array of shape (tiles, ..., width), on the host and with a row for each run."""
+    array = np.moveaxis(host_array(tiles), -1, 1)
+    return array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])
+
+
+def in_float64(regrets: Wide) -> Any:
+    return regrets.high.astype(np.float64) + regrets.low.astype(np.float64)
+
+
+def round_up(number: float, multiple: int) -> int:
+    return multiple * math.ceil(number / multiple)
 
 
 class Form(NamedTuple):
@@ -88,24 +103,70 @@ def _state_bytes(form: Form) -> int:
     return form.signatures()[2]
 
 
+class Reduction(NamedTuple):
+    """A call's regrets in groups of runs, still on the device."""
+
+    # (groups, legs, runs)
+    regrets: Wide
+    # (groups, legs)
+    sums: GroupSums
+    # (groups, runs), at the last leg
+    final: Any
+
+
 class Compiled(NamedTuple):
+    """`start` and `advance` on one device, for tiles of `width` runs."""
+
     start: Callable[[Any, Any], RunState]
     advance: Callable[[Any, RunState], tuple[RunState, Wide]]
     # Puts the game where `start` and `advance` can read it without a copy.
-    place: Callable[[Game], Game]
+    place: Callable[[Any], Any]
+    width: int
+    # Lets few numbers reach the host. None where the host reduces the curves itself.
+    reduce: Callable[[Wide], Reduction] | None = None
 
 
-class Backend(NamedTuple):
-    """A compiled form. A block is `tiles` tiles, or up to that many if `flexible`."""
+@dataclass(frozen=True)
+class Backend(ABC):
+    """A compiled form, on the devices of one kind. A block is the tiles that one call plays."""
 
     name: str
+    platform: str
+    # The kind, such as "NVIDIA H100".
     device: str
-    # Blocks take these in turn: one for each GPU, or one for all.
-    copies: tuple[Compiled, ...]
+    device_count: int
+    # Of the widest tile.
     width: int
-    tiles: int
-    flexible: bool
-    # Whether curves become moments on the device, so that few numbers reach the host.
-    reduces_on_device: bool = False
+    least_block: int
+    largest_block: int
     # Why `auto` did not make its usual choice.
-    reason: str = ""
+    reason: str = field(default="", kw_only=True)
+
+    @abstractmethod
+    def compiled(self, run: int, place: int = 0) -> Compiled:
+        """The code that plays the block that starts at `run`, on the device in that `place`."""
+
+    def release(self) -> None:  # noqa: B027
+        """Give back the memory that a study has left unused."""
+
+    def workers(self, threads: int) -> int:
+        return threads if self.platform == "cpu" and self.device_count == 1 else self.device_count
+
+    def _block_limit(self, most: int | None) -> int:
+        """A GPU's tile is not worth splitting."""
+        most = most or self.largest_block
+        return min(self.largest_block, most if self.platform == "cpu" else round_up(most, self.width))
+
+    def capacity(self, threads: int, most: int | None) -> int:
+        """The runs that give every worker one full block, of at most `most` runs."""
+        return self.workers(threads) * self._block_limit(most)
+
+    def blocks(self, runs: range, threads: int, most: int | None) -> Iterator[range]:
+        size = self._block_limit(most)
+        origin = runs.start - runs.start % math.gcd(size, self.width)
+        if most is None:
+            # Equal blocks, as many for each worker.
+            count = self.workers(threads) * math.ceil((runs.stop - origin) / self.capacity(threads, most))
+            size = min(size, max(self.least_block, round_up((runs.stop - origin) / count, self.width)))
+        for first in range(origin, runs.stop, size):
+            yield range(max(first, runs.start), min(first + size, runs.stop))

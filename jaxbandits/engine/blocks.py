@@ -1,6 +1,5 @@
 """Plays blocks of runs on worker threads, in calls short enough to report progress and to stop."""
 
-import itertools
 import math
 import os
 import threading
@@ -12,11 +11,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from jaxbandits.engine.backend import LEGS, Backend, Compiled
+from jaxbandits.engine.backend import LEGS, Backend, Compiled, round_up
 from jaxbandits.engine.game import Game
 from jaxbandits.engine.precision import computing_in
-from jaxbandits.engine.recorders import DeviceRecorder, HostRecorder
-from jaxbandits.results.curves import GROUP, Reduced
+from jaxbandits.engine.recorder import Recorder
+from jaxbandits.results.curves import Block
 
 _SECONDS_PER_CALL = 0.1
 _MOST_GROWTH = 16
@@ -48,43 +47,37 @@ class Player:
 
     def curves(
         self, runs: range, kept: int, threads: int, block_size: int | None
-    ) -> Generator[np.ndarray | Reduced, None, None]:
+    ) -> Generator[Block, None, None]:
         """Each block's regret, in run order. Runs below `kept` keep their curves. Raises `RunFailed`."""
-        backend = self.backend
-        workers = threads if backend.device == "cpu" and len(backend.copies) == 1 else len(backend.copies)
-        size = min(backend.tiles * backend.width, block_size or len(runs))
-        if backend.flexible and block_size is None:
-            # Equal blocks, as many for each worker.
-            size = _round_up(len(runs) / (workers * math.ceil(len(runs) / (workers * size))), backend.width)
-        if backend.reduces_on_device:
-            size = _round_up(size, GROUP)
-        with computing_in(self.precision):
-            copies = itertools.cycle([(copy, copy.place(self.game)) for copy in backend.copies])
-        pending: deque[Future[np.ndarray | Reduced]] = deque()
+        backend, workers = self.backend, self.backend.workers(threads)
+        games: dict[int, Game] = {}
+        pending: deque[Future[list[Block]]] = deque()
         pool = ThreadPoolExecutor(workers)
         self._stopped.clear()
         try:
-            for first in runs[::size]:
-                block = range(first, min(first + size, runs.stop))
-                pending.append(pool.submit(self._play_block, *next(copies), block, max(0, kept - first)))
+            for number, block in enumerate(backend.blocks(runs, threads, block_size)):
+                place = number % backend.device_count
+                compiled = backend.compiled(block.start, place)
+                if place not in games:
+                    with computing_in(self.precision):
+                        games[place] = compiled.place(self.game)
+                pending.append(pool.submit(self._play_block, compiled, games[place], block, kept))
                 if len(pending) > 2 * workers:
-                    yield pending.popleft().result()
+                    yield from pending.popleft().result()
             while pending:
-                yield pending.popleft().result()
+                yield from pending.popleft().result()
         finally:
             self._stopped.set()
             pool.shutdown(cancel_futures=True)
+            backend.release()
 
-    def _play_block(self, compiled: Compiled, game: Game, runs: range, kept: int) -> np.ndarray | Reduced:
-        backend, checkpoints = self.backend, self.checkpoints
-        # Spare lanes play the runs that follow, and are ignored.
-        lanes = _round_up(len(runs), backend.width * (1 if backend.flexible else backend.tiles))
-        recorder: HostRecorder | DeviceRecorder
-        if backend.reduces_on_device:
-            lanes, recorder = _round_up(lanes, GROUP), DeviceRecorder(len(checkpoints), len(runs), kept)
-        else:
-            recorder = HostRecorder(len(checkpoints), len(runs))
-        numbers = np.arange(runs.start, runs.start + lanes, dtype=np.uint32).reshape(-1, backend.width)
+    def _play_block(self, compiled: Compiled, game: Game, runs: range, kept: int) -> list[Block]:
+        checkpoints, width = self.checkpoints, compiled.width
+        # Spare lanes play the runs before and after, and are ignored.
+        first_lane = runs.start - runs.start % width
+        numbers = np.arange(first_lane, round_up(runs.stop, width), dtype=np.uint32).reshape(-1, width)
+        own_lanes = slice(runs.start - first_lane, runs.stop - first_lane)
+        recorder = Recorder(compiled, len(checkpoints), runs, first_lane, kept)
         played = reached = 0
         with computing_in(self.precision):
             state = compiled.start((game, self.seed), numbers)
@@ -96,13 +89,13 @@ class Player:
                 stops[:count] = ahead[:count]
                 began = time.perf_counter()
                 state, regrets = compiled.advance((game, np.int32(played), stops), state)
-                _raise_failure(np.asarray(state.failed_round).ravel()[: len(runs)], runs.start)
+                _raise_failure(np.asarray(state.failed_round).ravel()[own_lanes], runs.start)
                 self._pace(end - played, time.perf_counter() - began)
                 if count:
                     recorder.record(slice(reached, reached + count), regrets)
                 self.report((end - played) * len(runs))
                 played, reached = end, reached + count
-        return recorder.block
+        return recorder.blocks() if reached == len(checkpoints) else []
 
     def _pace(self, rounds: int, seconds: float) -> None:
         """Where a call ends changes no result, so it may follow the clock."""
@@ -110,10 +103,6 @@ class Player:
             self._rounds_per_call = math.ceil(
                 rounds * min(_MOST_GROWTH, _SECONDS_PER_CALL / max(seconds, 1e-9))
             )
-
-
-def _round_up(number: float, multiple: int) -> int:
-    return multiple * math.ceil(number / multiple)
 
 
 def _raise_failure(failed_rounds: np.ndarray, first_run: int) -> None:

@@ -15,7 +15,7 @@ from jaxbandits.core.streams import seed_words
 from jaxbandits.engine import hosts, identity, memory
 from jaxbandits.engine.backend import Backend, Form
 from jaxbandits.engine.blocks import Player, RunFailed
-from jaxbandits.engine.dispatch import compile_form
+from jaxbandits.engine.dispatch import Load, Request, choose_backend
 from jaxbandits.engine.failures import Failure, NumericalError
 from jaxbandits.engine.game import Game
 from jaxbandits.engine.precision import choose_precision, computing_in
@@ -30,8 +30,7 @@ from jaxbandits.results.result import Result
 class _Plan(NamedTuple):
     """How a learner will be played. It holds no tables, so a study's memory holds one set at a time."""
 
-    form: Form
-    backend: str
+    backend: Backend
     entry: Entry
 
 
@@ -42,7 +41,7 @@ class Conductor:
     lineup: dict[str, Learner]
     env: Environment
     comparator: Comparator | None
-    backend: str
+    request: Request
     precision: str
     keep_curves: int
     threads: int
@@ -58,25 +57,28 @@ class Conductor:
             self._last_game = label, Game.of(self.lineup[label], self.env, horizon, self.comparator)
         return self._last_game[1]
 
-    def _compile(self, form: Form, backend: str, label: str, study: Study) -> Backend:
-        each_thread = min(study.runs // (self.threads * jax.process_count()), self.block_size or study.runs)
-        with computing_in(form.precision):
-            return compile_form(form, backend, each_thread, label)
+    def _load(self, study: Study) -> Load:
+        """The runs that this host plays at once."""
+        runs = study.runs // jax.process_count()
+        return Load(min(runs, self.threads * (self.block_size or runs)), self.threads)
 
-    def _plan(self, label: str, study: Study, recorded_backend: str | None) -> _Plan:
-        """A study that resumes keeps the back end that it began on."""
-        learner, game, backend = self.lineup[label], self._game(label, study.horizon), self.backend
-        precision = choose_precision(self.precision, learner, self.env, study.horizon)
+    def _plan(self, label: str, study: Study, recorded: dict[str, Any]) -> _Plan:
+        """A study that resumes keeps to the numbers that it began with."""
+        learner, game = self.lineup[label], self._game(label, study.horizon)
+        request = (
+            self.request.continuing(recorded["back end"], recorded.get("device"))
+            if recorded
+            else self.request
+        )
+        precision = choose_precision(self.precision, learner, self.env, study.horizon, self.request.device)
         with computing_in(precision):
-            form = Form.of(in_precision(game, precision), precision)
+            cast = in_precision(game, precision)
+            form = Form.of(cast, precision)
             memory.require_state_fits(label, form.state_bytes, min(self.threads, study.runs))
             is_tuned = learner.is_tuned_to_horizon(game.problem)
-        compiled = self._compile(form, backend, label, study)
-        if backend == "auto" and recorded_backend not in (None, compiled.name):
-            backend = str(recorded_backend)
-            compiled = self._compile(form, backend, label, study)
-        how = compiled.name, compiled.reason, compiled.device, precision
-        return _Plan(form, backend, Entry(label, describe(game.learner, whole=True), is_tuned, *how))
+            backend = choose_backend(cast, form, request, self._load(study), label)
+        how = backend.name, backend.reason, backend.device, precision
+        return _Plan(backend, Entry(label, describe(game.learner, whole=True), is_tuned, *how))
 
     def _check(self, study: Study) -> dict[str, _Plan]:
         """Every learner is checked before any runs."""
@@ -85,10 +87,10 @@ class Conductor:
         recorded = hosts.from_leader(lambda: self.folder.recorded() if self.folder else {})
         plans, facts = {}, {}
         for label in self.lineup:
-            plan = plans[label] = self._plan(label, study, recorded.get(label, {}).get("back end"))
+            plan = plans[label] = self._plan(label, study, recorded.get(label, {}))
             if self.is_stored or jax.process_count() > 1:
-                with computing_in(plan.form.precision):
-                    game = in_precision(self._game(label, study.horizon), plan.form.precision)
+                with computing_in(plan.entry.precision):
+                    game = in_precision(self._game(label, study.horizon), plan.entry.precision)
                     facts[label] = identity.learner_facts(plan.entry, game)
         shared = identity.study_facts(study, self.keep_curves)
         own: dict[str, Any] = {
@@ -103,12 +105,11 @@ class Conductor:
 
     def play(self, study: Study) -> Result:
         finished, failures = [], []
-        for label, (form, backend, entry) in self._check(study).items():
-            with computing_in(form.precision):
-                game = in_precision(self._game(label, study.horizon), form.precision)
-            compiled = self._compile(form, backend, label, study)
+        for label, (backend, entry) in self._check(study).items():
+            with computing_in(entry.precision):
+                game = in_precision(self._game(label, study.horizon), entry.precision)
             try:
-                finished.append((entry, self._curves(game, compiled, entry, study)))
+                finished.append((entry, self._curves(game, backend, entry, study)))
             except RunFailed as failed:
                 failures.append(Failure(label, failed.run, failed.round, self.env.failure_hint))
                 if self.folder:
@@ -135,13 +136,9 @@ class Conductor:
         ):
             player = Player(game, backend, entry.precision, seed_words(study.seed), study.checkpoints, report)
             play = partial(player.curves, kept=kept, threads=self.threads, block_size=self.block_size)
-            sharing = (
-                kept,
-                self.block_size,
-                backend.reduces_on_device,
-                lambda runs: report(runs * study.horizon),
-            )
-            with closing(hosts.shared_out(play, runs, *sharing)) as blocks:
+            sharing = hosts.Sharing(backend.capacity(self.threads, self.block_size), backend.width, kept)
+            shared = hosts.shared_out(play, runs, sharing, lambda runs: report(runs * study.horizon))
+            with closing(shared) as blocks:
                 for block in blocks:
                     curves.add(block)
                     after_block()

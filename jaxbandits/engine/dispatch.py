@@ -1,49 +1,108 @@
-"""Chooses a game's back end."""
+"""Chooses a game's back end and device.
 
-import jax
+The two fused kernels play the same runs, so the size of a study may choose between them. XLA rounds
+otherwise, so whether it is used never depends on that size.
+"""
 
-from jaxbandits.core.errors import InputError
+from dataclasses import replace
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.engine.backend import Backend, Form
+from jaxbandits.engine.crossover import gpu_is_faster
+from jaxbandits.engine.devices import local_devices, platform_of
 from jaxbandits.engine.fusing import fuse_for_cpu, fuse_for_gpus
 from jaxbandits.engine.game import Game
-from jaxbandits.engine.xla import TUNINGS, compile_xla
+from jaxbandits.engine.self_check import fault_of
+from jaxbandits.engine.xla import compile_xla
 
 BACKENDS = ("auto", "fused", "xla")
 
 _FEW_RUNS, _LONG_HORIZON = 16, 10**6
+# What the check of each GPU kernel found; None if it passed.
+_faults: WeakKeyDictionary[Backend, str | None] = WeakKeyDictionary()
 
 
-def compile_game(game: Game, backend: str, precision: str, runs: int, label: str) -> Backend:
-    return compile_form(Form.of(game, precision), backend, runs, label)
+class Request(NamedTuple):
+    """The `backend` and `device` that a caller asked for."""
 
+    backend: str
+    device: str
 
-def compile_form(form: Form, backend: str, runs: int, label: str) -> Backend:
-    """Compile `form`, or reuse its code. Call it in the form's precision.
+    @classmethod
+    def of(cls, backend: str, device: str) -> "Request":
+        one_of("backend", backend, BACKENDS)
+        if platform_of(device) == device == "tpu" and backend == "fused":
+            raise InputError("There is no fused kernel for a TPU. Leave backend or device at 'auto'.")
+        return cls(backend, device)
 
-    `runs` is the number that one thread has to play. It changes no result.
-    """
-    precision, platform = form.precision, jax.default_backend()
-    tuning, reason = TUNINGS.get(platform, TUNINGS["gpu"]), ""
-    lacks_precision = precision == "float64" and not tuning.has_float64
-    if backend == "auto" and platform != "cpu" and not lacks_precision:
-        reason = (
-            "the GPU kernel has not been run on real hardware"
-            if platform == "gpu"
-            else "it has no TPU kernel"
+    def continuing(self, backend: str, device: str | None) -> "Request":
+        """With "auto" narrowed to the paths that round like runs played on `backend` and `device`."""
+        is_bound_to_cpu = backend == "xla" and device == "cpu" and self.device == "auto"
+        return Request(
+            backend if self.backend == "auto" else self.backend, "cpu" if is_bound_to_cpu else self.device
         )
-    elif backend != "xla":
-        # A narrower kernel is worth its compilation only if idle lanes would cost more.
-        few_runs = runs <= _FEW_RUNS and form.game.problem.horizon >= _LONG_HORIZON
-        compiled = fuse_for_gpus(form) if platform == "gpu" else fuse_for_cpu(form, few_runs)
-        if isinstance(compiled, Backend):
-            return compiled._replace(reason="a TPU has no float64" if lacks_precision else "")
-        if backend == "fused":
+
+
+class Load(NamedTuple):
+    """What this host has to play, and with how many threads. It changes no result."""
+
+    runs: int
+    threads: int = 1
+
+
+def choose_backend(game: Game, form: Form, request: Request, load: Load, label: str) -> Backend:
+    """Compile `game`, whose form is `form`, or reuse its code. Call it in the form's precision."""
+    platform = platform_of(request.device)
+    lacks_precision = form.precision == "float64" and platform == "tpu"
+    if request.backend == "xla":
+        reason = ""
+    elif platform == "tpu" and request.backend == "auto" and (request.device == "tpu" or not lacks_precision):
+        reason = "there is no fused kernel for a TPU"
+    else:
+        kernel = _fused(game, form, platform, request.device == "gpu", load)
+        if isinstance(kernel, Backend):
+            return replace(kernel, reason="a TPU has no float64") if lacks_precision else kernel
+        if request.backend == "fused":
             raise InputError(
-                f"{label} cannot run on the fused back end: {compiled}. Use backend='auto' or 'xla'."
+                f"{label} cannot run on the fused back end: {kernel}. Use backend='auto' or 'xla'."
             )
-        reason = compiled
+        reason = kernel
     if lacks_precision:
         raise InputError(
-            f"{label} needs float64 here, which a TPU lacks. Shorten the horizon, or set JAX_PLATFORMS=cpu."
+            f"{label} needs float64 here, which a TPU lacks. Shorten the horizon, or set device='cpu'."
         )
-    return compile_xla(form, tuning)._replace(reason=reason)
+    return replace(compile_xla(form, platform, local_devices(platform)), reason=reason)
+
+
+def _fused(game: Game, form: Form, platform: str, needs_gpu: bool, load: Load) -> Backend | str:
+    # A narrower kernel is worth its compilation only if idle lanes would cost more.
+    has_few_runs = load.runs // load.threads <= _FEW_RUNS and game.problem.horizon >= _LONG_HORIZON
+    if platform != "gpu":
+        return fuse_for_cpu(form, has_few_runs)
+    if needs_gpu or gpu_is_faster(form, load.runs, load.threads):
+        on_gpus = _checked_gpu_kernel(game, form)
+        if needs_gpu or isinstance(on_gpus, Backend):
+            return on_gpus
+        reason = on_gpus
+    else:
+        reason = "the CPU is faster for a study of this size"
+    on_cpu = fuse_for_cpu(form, has_few_runs)
+    return replace(on_cpu, reason=reason) if isinstance(on_cpu, Backend) else on_cpu
+
+
+def _checked_gpu_kernel(game: Game, form: Form) -> Backend | str:
+    loaded = fuse_for_gpus(form, tuple(local_devices("gpu")))
+    if isinstance(loaded, str):
+        return loaded
+    on_gpus = loaded.within_free_memory()
+    if isinstance(on_gpus, str):
+        return on_gpus
+    if loaded not in _faults:
+        # The narrow kernel compiles soonest.
+        on_cpu = fuse_for_cpu(form, True)
+        _faults[loaded] = (
+            on_cpu if isinstance(on_cpu, str) else fault_of(on_gpus, on_cpu, game, form.precision)
+        )
+    return _faults[loaded] or on_gpus

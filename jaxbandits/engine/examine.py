@@ -16,8 +16,8 @@ from jaxbandits.core.learner import Learner
 from jaxbandits.core.module import Module, describe, in_precision
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.streams import seed_words
-from jaxbandits.engine.backend import LEGS
-from jaxbandits.engine.dispatch import compile_game
+from jaxbandits.engine.backend import LEGS, Form
+from jaxbandits.engine.dispatch import Load, Request, choose_backend
 from jaxbandits.engine.game import Game, RunState
 from jaxbandits.engine.precision import computing_in
 from jaxbandits.results.history import History
@@ -62,10 +62,13 @@ def _plain(leaf: Any) -> Array:
     return jax.random.key_data(array) if is_key else array.astype(array.dtype)
 
 
-def examine(result: Result, learner: Learner, env: Environment, run: int | None = None) -> History:
+def examine(
+    result: Result, learner: Learner, env: Environment, run: int | None = None, *, device: str = "auto"
+) -> History:
     """Every round of one run of a study: by default, of this learner's worst.
 
     `result` gives the seed, horizon, comparator, precision and back end, and may come from `jb.load`.
+    By default a fused run is played on the CPU, and one from XLA on the kind of device that played it.
     Raises `InputError` unless the run ends with the regret that the study recorded.
 
     Example:
@@ -87,11 +90,10 @@ def examine(result: Result, learner: Learner, env: Environment, run: int | None 
     row = result.data.isel(learner=matches.argmax())
     label, final, precision = row["learner"].item(), row["final_regret"].values, row["precision"].item()
     run = int(final.argmax()) if run is None else whole_number("run", run, 0, len(final) - 1)
+    request = Request.of("auto", device).continuing(row["backend"].item(), row["device"].item())
     with computing_in(precision):
         recording = _RecordingGame(in_precision(game, precision))
-        (high, low), (actions, feedback, info) = _play(
-            recording, row["backend"].item(), precision, study["seed"], run
-        )
+        (high, low), (actions, feedback, info) = _play(recording, request, precision, study["seed"], run)
     regret = np.add(high, low, dtype=float)
     if not np.isclose(regret[-1], final[run], rtol=1e-6, atol=1e-9 * abs(regret).max()):
         raise InputError(
@@ -101,16 +103,15 @@ def examine(result: Result, learner: Learner, env: Environment, run: int | None 
     return History(label, run, regret, actions, feedback, info)
 
 
-def _play(game: Any, backend_name: str, precision: str, seed: Any, run: int) -> Any:
+def _play(game: Any, request: Request, precision: str, seed: Any, run: int) -> Any:
     horizon, words = game.problem.horizon, seed_words(int(seed))
     shapes = jax.eval_shape(lambda game: game.regret(game.start(jnp.asarray(words))), game)
     size = horizon * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
     if size > MAX_HISTORY_BYTES:
         raise InputError(f"This run's history would take {size / 2**30:.1f} GiB. The limit is 2 GiB.")
-    backend = compile_game(game, backend_name, precision, 1, "The run")
-    compiled, tiles = backend.copies[0], 1 if backend.flexible else backend.tiles
+    compiled = choose_backend(game, Form.of(game, precision), request, Load(1), "The run").compiled(run)
     game = compiled.place(game)
-    state = compiled.start((game, words), np.full((tiles, backend.width), run, np.uint32))
+    state = compiled.start((game, words), np.full((1, compiled.width), run, np.uint32))
     history = jax.tree.map(lambda leaf: np.empty((horizon, *leaf.shape), leaf.dtype), shapes)
     for first in range(0, horizon, LEGS):
         stops = np.minimum(first + 1 + np.arange(LEGS), horizon).astype(np.int32)

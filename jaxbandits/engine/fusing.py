@@ -1,17 +1,24 @@
 """The fused back end, on CPU cores or on GPUs. Each function returns the back end, or why there is none."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jaxbandits.engine.backend import Backend, Compiled, Form, advance, start
-from jaxbandits.results.curves import GROUP
+from jaxbandits.engine.backend import LEGS, Backend, Compiled, Form, Reduction, advance, in_float64, start
+from jaxbandits.results.curves import GROUP, GroupSums
 from jaxbandits_kernels import fused
+from jaxbandits_kernels.solvers.numerics import Wide
 
-# The most runs, and bytes of their state, in a block.
-_CPU_BLOCK, _GPU_BLOCK = (4096, 2**24), (2**20, 2**28)
+# The most runs, and bytes of their state, in a block on a CPU.
+_CPU_BLOCK_RUNS, _CPU_BLOCK_BYTES = 4096, 2**24
+# A smaller block leaves most of a large GPU idle, and so takes no less time.
+_LEAST_GPU_BLOCK, _LARGEST_GPU_BLOCK = 2**14, 2**20
+# A block holds the results of two calls, and the next block may start before it is freed.
+_RESULTS_ALIVE = 4
 
 
 class Programs(NamedTuple):
@@ -19,8 +26,40 @@ class Programs(NamedTuple):
     advance: fused.Traced
     state_bytes: int
 
-    def runs_within(self, runs: int, most_bytes: int) -> int:
-        return min(runs, most_bytes // self.state_bytes)
+
+@dataclass(frozen=True)
+class Kernels(Backend):
+    """The same kernels for every block, loaded on each device."""
+
+    loaded: tuple[Compiled, ...]
+
+    def compiled(self, run: int, place: int = 0) -> Compiled:
+        return self.loaded[place]
+
+
+@dataclass(frozen=True)
+class GpuKernels(Kernels):
+    gpus: tuple[fused.Gpu, ...]
+    # What each tile of a block needs.
+    tile_bytes: int
+
+    def within_free_memory(self) -> "GpuKernels | str":
+        """With blocks that fit now. Their size changes no result."""
+        try:
+            free_bytes = min(gpu.free_bytes() for gpu in self.gpus)
+        except fused.DriverError as error:
+            return str(error)
+        if self.tile_bytes > free_bytes:
+            return (
+                f"the GPU kernel needs {self.tile_bytes >> 20:,} MiB, but {free_bytes >> 20:,} MiB are free"
+            )
+        return replace(
+            self, largest_block=min(self.largest_block, self.width * (free_bytes // self.tile_bytes))
+        )
+
+    def release(self) -> None:
+        for gpu in self.gpus:
+            gpu.trim()
 
 
 @lru_cache(maxsize=256)
@@ -46,22 +85,66 @@ def _at_width(programs: Programs, width: int) -> Backend | str:
         advancing, starting = (fused.CpuKernel(each, width) for each in (programs.advance, programs.start))
     except fused.NotFusable as reason:
         return str(reason)
-    tiles = max(1, programs.runs_within(*_CPU_BLOCK) // width)
-    return Backend("fused", "cpu", (Compiled(starting, advancing, lambda game: game),), width, tiles, True)
+    runs = min(_CPU_BLOCK_RUNS, _CPU_BLOCK_BYTES // programs.state_bytes)
+    return Kernels(
+        name="fused",
+        platform="cpu",
+        device="cpu",
+        device_count=1,
+        width=width,
+        least_block=width,
+        largest_block=width * max(1, runs // width),
+        loaded=(Compiled(starting, advancing, lambda game: game, width),),
+    )
 
 
 @lru_cache(maxsize=256)
-def fuse_for_gpus(form: Form) -> Backend | str:
-    programs, devices, copies = trace_programs(form), jax.local_devices(), []
+def fuse_for_gpus(form: Form, devices: tuple[Any, ...]) -> GpuKernels | str:
+    """A tile is a group of runs, so that its moments can be taken on the GPU."""
+    programs, loaded = trace_programs(form), []
     if isinstance(programs, str):
         return programs
     try:
-        for device in devices:
+        gpus = tuple(fused.open_gpu(device.local_hardware_id) for device in devices)
+        for gpu in gpus:
             advancing, starting = (
-                fused.GpuKernel(each, device) for each in (programs.advance, programs.start)
+                fused.GpuKernel(each, GROUP, gpu) for each in (programs.advance, programs.start)
             )
-            copies.append(Compiled(starting, advancing, partial(jax.device_put, device=device)))
-    except fused.NotFusable as reason:
+            reduce = _reducer(gpu, form.precision)
+            loaded.append(Compiled(starting, advancing, partial(fused.on_gpu, gpu), GROUP, reduce))
+    except (fused.NotFusable, fused.DriverError) as reason:
         return str(reason)
-    tiles = GROUP * max(1, programs.runs_within(*_GPU_BLOCK) // GROUP)
-    return Backend("fused", devices[0].device_kind, tuple(copies), 1, tiles, True, reduces_on_device=True)
+    return GpuKernels(
+        name="fused",
+        platform="gpu",
+        device=devices[0].device_kind,
+        device_count=len(devices),
+        width=GROUP,
+        least_block=_LEAST_GPU_BLOCK,
+        largest_block=min(_LARGEST_GPU_BLOCK, GROUP * programs.advance.most_tiles(GROUP)),
+        loaded=tuple(loaded),
+        gpus=gpus,
+        tile_bytes=_RESULTS_ALIVE * max(advancing.tile_bytes, starting.tile_bytes),
+    )
+
+
+@lru_cache(maxsize=64)
+def _reducer(gpu: fused.Gpu, precision: str) -> Callable[[Wide], Reduction]:
+    """A thread takes the sums of one group at one leg, in the order in which the host would."""
+
+    def kernel(function: Callable[[Wide], Any], size: int, width: int) -> fused.GpuKernel:
+        part: Any = jax.ShapeDtypeStruct((size,), precision)
+        with jax.enable_x64(True):
+            traced = fused.Traced(lambda _, regrets: function(in_float64(regrets)), (), Wide(part, part))
+        return fused.GpuKernel(traced, width, gpu)
+
+    take_sums, take_final = kernel(GroupSums.of, GROUP, 1), kernel(lambda legs: legs[-1], LEGS, GROUP)
+
+    def reduce(regrets: Wide) -> Reduction:
+        groups = len(regrets.high)
+        sums = take_sums((), Wide(*(part.reshape(groups * LEGS, GROUP, 1) for part in regrets)))
+        return Reduction(
+            regrets, GroupSums(*(part.reshape(groups, LEGS) for part in sums)), take_final((), regrets)
+        )
+
+    return reduce

@@ -14,6 +14,7 @@ from jaxbandits.core.module import Module
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.state_form import shaped_as
 from jaxbandits.core.streams import ACT, INIT, UPDATE, Draws
+from jaxbandits.engine.devices import on_host
 from jaxbandits_kernels.solvers.numerics import Wide
 
 
@@ -54,9 +55,10 @@ class Game(Module):
                 "unbounded. Give the environment bounds=(low, high), or choose a learner for unbounded "
                 "values, such as UCB1(sigma=...)."
             )
-        problem = env.problem(learner.setting, horizon)
-        tracker = _tracker(env.comparator if comparator is None else comparator, env, problem)
-        return cls(learner.resolve(problem), env.world_for(problem, learner.signal), problem, tracker)
+        with on_host():
+            problem = env.problem(learner.setting, horizon)
+            tracker = _tracker(env.comparator if comparator is None else comparator, env, problem)
+            return cls(learner.resolve(problem), env.world_for(problem, learner.signal), problem, tracker)
 
     def start(self, words: Array) -> RunState:
         draws = Draws(words, jnp.int32(0))

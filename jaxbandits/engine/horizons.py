@@ -11,6 +11,7 @@ from jaxbandits.core.checks import whole_number
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import describe
+from jaxbandits.engine.devices import platform_of
 from jaxbandits.engine.hosts import from_leader
 from jaxbandits.engine.lineup import Learners, labelled, require_fit
 from jaxbandits.engine.simulate import simulate
@@ -54,6 +55,7 @@ def growth(
     if len(horizons) < 2:
         raise InputError(f"horizons must hold two or more different numbers, but is {horizons}.")
     if out is not None:
+        platform_of(options.get("device", "auto"))
         require_fit(learners, env, horizons[-1], options.get("comparator"))
         claim_family(out, learners, env, options.get("comparator"))
     # The longest comes first, since a world or a learner that refuses any horizon refuses that one.

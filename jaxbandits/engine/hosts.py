@@ -9,23 +9,23 @@ import json
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 from jax._src.distributed import global_state
 
 from jaxbandits.core.errors import InputError
 from jaxbandits.engine.blocks import RunFailed
 from jaxbandits.results.archive import packed, unpacked
-from jaxbandits.results.curves import GROUP, Reduced, compressed
+from jaxbandits.results.curves import GROUP, Block, Reduced, compressed
 
-Block = np.ndarray | Reduced
-
-# A share has at most this many runs. A study has up to this many turns, in which each process plays one.
+# In each turn, every process plays one share. A study aims at this many turns, and at shares within these
+# sizes. A share is larger if it takes more runs to fill a host.
 _LARGEST_SHARE, _LEAST_SHARE, _TURNS = 2**18, 2**14, 50
 # Python sees Ctrl-C only between waits.
 _WAIT_MILLISECONDS = 500
+# A wait that runs out starts its transfer again, so a message travels in parts that arrive in time.
+_PART_BYTES = 2**20
 _exchanges = itertools.count()
 
 
@@ -40,10 +40,17 @@ def _store() -> Any:
 
 
 def _put(key: str, content: bytes) -> None:
-    _store().key_value_set_bytes(f"jaxbandits/{key}", content)
+    starts = range(0, len(content), _PART_BYTES)
+    for part, start in enumerate(starts):
+        _store().key_value_set_bytes(f"jaxbandits/{key}/part-{part}", content[start : start + _PART_BYTES])
+    _store().key_value_set_bytes(f"jaxbandits/{key}/parts", str(len(starts)).encode())
 
 
 def _get(key: str) -> bytes:
+    return b"".join(_wait_for(f"{key}/part-{part}") for part in range(int(_wait_for(f"{key}/parts"))))
+
+
+def _wait_for(key: str) -> bytes:
     while True:
         try:
             return _store().blocking_key_value_get_bytes(f"jaxbandits/{key}", _WAIT_MILLISECONDS)
@@ -89,22 +96,32 @@ def require_agreement(facts: dict[str, Any]) -> None:
                 raise InputError(f"Processes 0 and {process} were given different studies: {name} differs.")
 
 
-def _shares(runs: range, most: int | None, in_groups: bool) -> list[range]:
-    processes = jax.process_count()
-    turns = min(_TURNS, max(1, len(runs) // (processes * _LEAST_SHARE)))
-    size = min(math.ceil(len(runs) / (processes * turns)), most or _LARGEST_SHARE, _LARGEST_SHARE)
+class Sharing(NamedTuple):
+    # The runs that give each of a host's workers one full block, and the runs in a tile.
+    capacity: int
+    width: int
+    # Runs below this keep their curves.
+    kept: int
+
+
+def shares_of(runs: range, processes: int, capacity: int, width: int) -> list[range]:
+    """Nearly equal shares, as many for each process, that split no tile and add few blocks."""
+    loads = math.ceil(len(runs) / (processes * capacity))
+    loads_per_share = max(math.ceil(loads / _TURNS), _LEAST_SHARE // capacity)
+    loads_per_share = max(1, min(loads_per_share, _LARGEST_SHARE // capacity))
+    count = processes * math.ceil(loads / loads_per_share)
     # Whole groups travel as their moments.
-    size += -size % GROUP if in_groups or size > GROUP else 0
-    edges = [runs.start, *range(runs.start - runs.start % size + size, runs.stop, size), runs.stop]
+    unit = max(width, GROUP) if len(runs) > count * GROUP else width
+    first, units = runs.start // unit, math.ceil(runs.stop / unit) - runs.start // unit
+    inner = {unit * (first + math.ceil(units * share / count)) for share in range(1, count)}
+    edges = [runs.start, *sorted(edge for edge in inner if edge < runs.stop), runs.stop]
     return list(itertools.starmap(range, itertools.pairwise(edges)))
 
 
 def shared_out(
     play: Callable[[range], Generator[Block, None, None]],
     runs: range,
-    kept: int,
-    most: int | None,
-    in_groups: bool,
+    sharing: Sharing,
     report: Callable[[int], None],
 ) -> Generator[Block, None, None]:
     """The blocks of `runs` in order, whoever played them. `report` is told of runs played elsewhere."""
@@ -114,7 +131,9 @@ def shared_out(
         yield from play(runs)
         return
     key, processes, own = next(_exchanges), jax.process_count(), jax.process_index()
-    shares = _shares(runs, most, in_groups)
+    # Hosts may differ in their cores and free memory, but must cut the runs alike.
+    capacity, width, kept = from_leader(lambda: sharing)
+    shares = shares_of(runs, processes, capacity, width)
     for place, share in enumerate(shares):
         if place % processes == 0 and (mine := place + own) < len(shares):
             _put(f"{key}/{mine}", _played(play, shares[mine], kept))

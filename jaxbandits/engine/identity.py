@@ -21,11 +21,11 @@ def study_facts(study: Study, keep_curves: int) -> dict[str, Any]:
 
 
 def learner_facts(entry: Entry, game: Game) -> dict[str, Any]:
-    """Call it in the game's precision."""
-    return {
+    """Call it in the game's precision. The fused kernels play the same runs on every device."""
+    facts = {
         "hyperparameters": hashlib.sha256(json.dumps(entry.hyperparameters).encode()).hexdigest(),
         "precision": entry.precision,
         "back end": entry.backend,
-        "device": entry.device,
         "code or data": round_digest(game, jax.tree.leaves(game)),
     }
+    return facts if entry.backend == "fused" else facts | {"device": entry.device}

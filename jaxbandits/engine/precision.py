@@ -10,6 +10,7 @@ from jaxbandits.core.checks import is_traced
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Learner
+from jaxbandits.engine.devices import on_host, platform_of
 
 PRECISIONS = ("auto", "float32", "float64")
 
@@ -45,19 +46,21 @@ def require_float32_suffices(learner: Learner, env: Environment, horizon: int, r
         raise InputError(f"{objection}. {remedy}")
 
 
-def choose_precision(asked: str, learner: Learner, env: Environment, horizon: int) -> str:
+def choose_precision(
+    asked: str, learner: Learner, env: Environment, horizon: int, device: str = "auto"
+) -> str:
     if asked == "float32":
         require_float32_suffices(learner, env, horizon, "Leave precision at 'auto'.")
     if asked != "auto":
         return asked
     # Others are accurate in float32 over short horizons too, but gain from it only where float64 is missing.
-    gains = learner.gains_from_float32 or jax.default_backend() == "tpu"
+    gains = learner.gains_from_float32 or platform_of(device) == "tpu"
     is_narrow_enough = gains and learner.signal.needs_bounds
     return "float32" if is_narrow_enough and not _float32_objection(learner, env, horizon) else "float64"
 
 
 @contextmanager
 def computing_in(precision: str) -> Iterator[None]:
-    """Make `precision` JAX's default float in this thread alone."""
-    with jax.enable_x64(precision == "float64"), jax.default_matmul_precision("highest"):
+    """Make `precision` JAX's default float, and the host its default device, in this thread alone."""
+    with jax.enable_x64(precision == "float64"), jax.default_matmul_precision("highest"), on_host():
         yield

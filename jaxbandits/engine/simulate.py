@@ -15,7 +15,7 @@ from jaxbandits.core.streams import seed_words
 from jaxbandits.engine import hosts
 from jaxbandits.engine.blocks import available_cores
 from jaxbandits.engine.conductor import Conductor
-from jaxbandits.engine.dispatch import BACKENDS
+from jaxbandits.engine.dispatch import Request
 from jaxbandits.engine.lineup import Learners, labelled, require_fit
 from jaxbandits.engine.precision import PRECISIONS
 from jaxbandits.engine.stopping import until_precise
@@ -35,6 +35,7 @@ def simulate(
     seed: int = 0,
     *,
     backend: str = "auto",
+    device: str = "auto",
     comparator: Comparator | None = None,
     checkpoints: Sequence[int] | None = None,
     keep_curves: int = 100,
@@ -57,7 +58,9 @@ def simulate(
         horizon: Rounds per run; in an MDP, episodes.
         runs: The number of runs. Run r depends on `seed` and r alone.
         seed: A whole number below 2⁶⁴.
-        backend: "fused", "xla", or "auto", which takes the fused one wherever it can on a CPU.
+        backend: "fused", "xla", or "auto", which takes the fused one wherever it can.
+        device: "cpu", "gpu", "tpu", or "auto", which takes a GPU if the study is large enough to gain
+            from it. The fused back end gives the same numbers on a CPU and on a GPU.
         comparator: "static", "dynamic", `Switches(count)` or `Fixed(play)`; by default the environment's.
         checkpoints: The rounds at which regret is recorded, beside the last. By default there are 100
             evenly spaced ones, and five per decade before those.
@@ -67,7 +70,7 @@ def simulate(
             from those, and plays only runs and learners that are new. Another study's folder is refused.
         progress: Whether to draw a progress bar; by default, if standard error is a terminal.
         threads: Worker threads on a CPU; by default one per core. Changes no result.
-        block_size: The most runs that a thread plays at once. Changes no result.
+        block_size: The most runs that a fused kernel plays at once. Changes no result.
         until_stderr: If given, `runs` is raised, from 1,000 at least, until every learner's mean has at
             most this standard error.
         max_runs: The most runs that `until_stderr` may ask for. A need for more is refused after a trial.
@@ -85,13 +88,12 @@ def simulate(
     horizon, runs = whole_number("horizon", horizon, 1), whole_number("runs", runs, 1, MAX_RUNS)
     seed_words(seed)
     rounds, lineup = _checkpoints(checkpoints, horizon), labelled(learners)
-    one_of("backend", backend, BACKENDS)
     one_of("precision", precision, PRECISIONS)
     conductor = Conductor(
         lineup,
         env,
         comparator,
-        backend,
+        Request.of(backend, device),
         precision,
         whole_number("keep_curves", keep_curves, 0),
         available_cores() if threads is None else whole_number("threads", threads, 1, 4096),

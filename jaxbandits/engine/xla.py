@@ -1,87 +1,182 @@
-"""The XLA back end: `vmap` over a tile of runs, and a tile on each local device.
+"""The XLA back end: `vmap` over a tile of runs, and a tile at a time on each device.
 
-XLA may round otherwise at another width, so the width never depends on the number of runs.
+XLA may round otherwise at another width, so the width that plays a run depends on that run's number alone.
+An accelerator plays the first runs in a narrow tile, and later ones in wider tiles.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.extend.core import jaxprs_in_params
+from jax.sharding import SingleDeviceSharding
 
-from jaxbandits.engine.backend import Backend, Compiled, Form, advance, start
-from jaxbandits.engine.game import RunState
-from jaxbandits.results.curves import GROUP
+from jaxbandits.engine.backend import LEGS, Backend, Compiled, Form, Reduction, advance, in_float64, start
+from jaxbandits.engine.digest import traced_round
+from jaxbandits.engine.precision import computing_in
+from jaxbandits.results.curves import GROUP, GroupSums
+from jaxbandits_kernels.solvers.numerics import Wide
 
 
 class Tuning(NamedTuple):
-    """A tile has at most `runs` runs and `tile_bytes` of state. Rounds are played `chunk` at a time."""
+    """The most runs and bytes in the first tile and in the widest, and XLA's options."""
 
-    runs: int
-    tile_bytes: int
-    chunk: int = 1
-    unroll: int = 1
+    first_runs: int
+    first_bytes: int
+    widest_runs: int
+    widest_bytes: int = 2**31
+    options: tuple[tuple[str, Any], ...] = ()
     has_float64: bool = True
 
 
-# A tile should fit a core's cache, or fill an accelerator while it fits that one's. An accelerator asks the
-# host after each trip of a loop of unknown length, but not within a chunk. Only the CPU's row is measured.
-TUNINGS = {
-    "cpu": Tuning(runs=128, tile_bytes=2**20),
-    "gpu": Tuning(runs=2**17, tile_bytes=2**25, chunk=8, unroll=2),
-    "tpu": Tuning(runs=2**16, tile_bytes=2**25, chunk=8, unroll=2, has_float64=False),
+_GPU_OPTIONS = {
+    # With loops and branches in a CUDA graph, the GPU need not ask the host whether to go on.
+    "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUSTOM_CALL,WHILE,CONDITIONAL",
+    "xla_gpu_graph_min_graph_size": 1,
+    # This pass has the host compute a slice's offset in each trip, which keeps its loop out of the graph.
+    "xla_disable_hlo_passes": "dynamic-slice-annotator",
+    # Kernels chosen by timing could round otherwise in the next process, and Triton's need that choice.
+    "xla_gpu_autotune_level": 0,
+    "xla_gpu_enable_triton_gemm": False,
 }
+# A CPU's tile should fit a core's cache. An accelerator's first tile should take no longer than one run
+# would, and its widest should fill it. The TPU's row is not measured.
+TUNINGS = {
+    "cpu": Tuning(first_runs=128, first_bytes=2**20, widest_runs=128),
+    "gpu": Tuning(
+        first_runs=2**14, first_bytes=2**24, widest_runs=2**18, options=tuple(_GPU_OPTIONS.items())
+    ),
+    "tpu": Tuning(first_runs=2**12, first_bytes=2**24, widest_runs=2**16, has_float64=False),
+}
+# Each width costs a compilation, and plays again the runs of the width before it.
+_GROWTH = 16
 
 
-def _in_chunks(
-    tuning: Tuning, first: Array, stop: Array, play: Callable[[Array, RunState], RunState], state: RunState
-) -> RunState:
-    """A `fori_loop` in which each round has a fixed place in its chunk, and so always the same code."""
-
-    def play_if_due(state: RunState, t: Array) -> tuple[RunState, None]:
-        return jax.tree.map(partial(jax.lax.select, (first <= t) & (t < stop)), play(t, state), state), None
-
-    def play_chunk(chunk: Array, state: RunState) -> RunState:
-        rounds = chunk * tuning.chunk + jnp.arange(tuning.chunk, dtype=jnp.int32)
-        return jax.lax.scan(play_if_due, state, rounds, unroll=tuning.unroll)[0]
-
-    end = jnp.where(first < stop, (stop - 1) // tuning.chunk + 1, 0)
-    return jax.lax.fori_loop(first // tuning.chunk, end, play_chunk, state)
+def power_of_two_within(limit: int) -> int:
+    return 1 << max(0, limit.bit_length() - 1)
 
 
-def trace_tiles(form: Form, tuning: Tuning, mesh: Mesh) -> tuple[Any, Any, int]:
-    """`start` and `advance`, traced and ready to lower, and the width of their tiles."""
-    for_start, for_advance, state_bytes = form.signatures()
-    width = min(tuning.runs, 1 << max(0, (tuning.tile_bytes // state_bytes).bit_length() - 1))
-    specs = (PartitionSpec(), PartitionSpec("tiles"))
-    shardings = tuple(NamedSharding(mesh, spec) for spec in specs)
+@dataclass(frozen=True)
+class Tiles(Backend):
+    """A block is a tile. That of `widths[i]` starts at run 0, and serves the runs from `widths[i - 1]` on."""
+
+    form: Form
+    tuning: Tuning
+    devices: tuple[Any, ...]
+    widths: tuple[int, ...]
+
+    def _width_at(self, run: int) -> int:
+        return next((width for width in self.widths if run < width), self.width)
+
+    def blocks(self, runs: range, threads: int, most: int | None) -> Iterator[range]:
+        first = runs.start
+        while first < runs.stop:
+            width = self._width_at(first)
+            stop = min(first - first % width + width, runs.stop)
+            yield range(first, stop)
+            first = stop
+
+    def capacity(self, threads: int, most: int | None) -> int:
+        return self.workers(threads) * self.width
+
+    def compiled(self, run: int, place: int = 0) -> Compiled:
+        return compile_tile(self.form, self.tuning, self._width_at(run), self.devices[place])
+
+
+def compile_xla(form: Form, platform: str, devices: list[Any]) -> Backend:
+    """Compiles the first tile. The others are compiled when a study reaches them."""
+    tuning = TUNINGS.get(platform, TUNINGS["gpu"])
+    widths = tile_widths(form, tuning, devices[0])
+    return Tiles(
+        name="xla",
+        platform=platform,
+        device=devices[0].device_kind,
+        device_count=len(devices),
+        width=widths[-1],
+        least_block=widths[-1],
+        largest_block=widths[-1],
+        form=form,
+        tuning=tuning,
+        devices=tuple(devices),
+        widths=widths,
+    )
+
+
+def tile_widths(form: Form, tuning: Tuning, device: Any) -> tuple[int, ...]:
+    """They depend on no reading of free memory, so that a study repeats exactly."""
+    grows = tuning.widest_runs > tuning.first_runs
+    run_bytes = form.state_bytes + (_largest_array_bytes(form) if grows else 0)
+    first = min(tuning.first_runs, power_of_two_within(tuning.first_bytes // run_bytes))
+    advancing = compile_tile(form, tuning, first, device).advance
+    if not grows:
+        return (first,)
+    widest = min(tuning.widest_runs, power_of_two_within(first * tuning.widest_bytes // memory_of(advancing)))
+    widths = [min(first, widest)]
+    while widths[-1] < widest:
+        widths.append(min(_GROWTH * widths[-1], widest))
+    return tuple(widths)
+
+
+@lru_cache(maxsize=256)
+def _largest_array_bytes(form: Form) -> int:
+    """Of those that a round computes: a first guess at the memory that XLA will ask for."""
+
+    def sizes(jaxpr: Any) -> Iterator[int]:
+        for equation in jaxpr.eqns:
+            arrays = (var.aval for var in equation.outvars if hasattr(var.aval, "dtype"))
+            yield from (math.prod(array.shape) * array.dtype.itemsize for array in arrays)
+            for inner in jaxprs_in_params(equation.params):
+                yield from sizes(inner)
+
+    return max(sizes(traced_round(form.game).jaxpr))
+
+
+def memory_of(program: Any) -> int:
+    """The bytes that a call of a compiled program takes, beside its arguments. Its state is there twice."""
+    analysis = program.memory_analysis()
+    return int(analysis.temp_size_in_bytes + 2 * analysis.output_size_in_bytes)
+
+
+def trace_tile(form: Form, width: int, device: Any) -> tuple[Any, Any]:
+    """`start` and `advance` for one tile on `device`, traced and ready to lower."""
+    for_start, for_advance, _ = form.signatures()
+    sharding = SingleDeviceSharding(device)
 
     def trace(function: Callable[..., Any], shared: Any, own: Any) -> Any:
-        def on_one_device(shared: Any, tile: Any) -> Any:
+        def on_tile(shared: Any, tile: Any) -> Any:
             # Around the loop, vmap would move the runs to the first axis, where they vectorise badly.
             lift = partial(jax.vmap, in_axes=-1, out_axes=-1)
             results = function(shared, jax.tree.map(lambda leaf: leaf[0], tile), lift)
             return jax.tree.map(lambda leaf: leaf[None], results)
 
-        mapped = jax.shard_map(on_one_device, mesh=mesh, in_specs=specs, out_specs=specs[1], check_vma=False)
-        tiles = jax.tree.map(
-            lambda leaf: jax.ShapeDtypeStruct((mesh.size, *leaf.shape, width), leaf.dtype), own
-        )
-        return jax.jit(mapped, in_shardings=shardings, out_shardings=shardings[1]).trace(shared, tiles)
+        tile = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((1, *leaf.shape, width), leaf.dtype), own)
+        return jax.jit(on_tile, in_shardings=sharding, out_shardings=sharding).trace(shared, tile)
 
-    advancing = partial(advance, loop=partial(_in_chunks, tuning)) if tuning.chunk > 1 else advance
-    return trace(start, *for_start), trace(advancing, *for_advance), width
+    return trace(start, *for_start), trace(advance, *for_advance)
 
 
 # Each program maps up to hundreds of regions of memory, and a process that passes Linux's 65,530 crashes.
 @lru_cache(maxsize=32)
-def compile_xla(form: Form, tuning: Tuning) -> Backend:
-    mesh = Mesh(jax.local_devices(), ("tiles",))
-    starting, advancing, width = trace_tiles(form, tuning, mesh)
-    place = partial(jax.device_put, device=NamedSharding(mesh, PartitionSpec()))
-    compiled = Compiled(starting.lower().compile(), advancing.lower().compile(), place)
-    reduces = tuning.has_float64 and width >= GROUP
-    return Backend("xla", jax.local_devices()[0].device_kind, (compiled,), width, mesh.size, False, reduces)
+def compile_tile(form: Form, tuning: Tuning, width: int, device: Any) -> Compiled:
+    with computing_in(form.precision):
+        starting, advancing = (
+            traced.lower().compile(dict(tuning.options)) for traced in trace_tile(form, width, device)
+        )
+    reduce = _reduce if tuning.has_float64 and width >= GROUP else None
+    return Compiled(starting, advancing, partial(jax.device_put, device=device), width, reduce)
+
+
+def _reduce(regrets: Wide) -> Reduction:
+    with jax.enable_x64(True):
+        return _reduce_in_float64(regrets)
+
+
+@jax.jit
+def _reduce_in_float64(regrets: Wide) -> Reduction:
+    groups = Wide(*(part.reshape(LEGS, -1, GROUP).swapaxes(0, 1) for part in regrets))
+    curves = in_float64(groups)
+    # Without the barrier, XLA would fuse each square with a sum, and round otherwise than the host.
+    return Reduction(groups, GroupSums.of(curves, jax.lax.optimization_barrier), curves[:, -1])

@@ -15,6 +15,7 @@ from jaxbandits.core.module import Module, in_precision, static
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.streams import run_words, seed_words
 from jaxbandits.engine.backend import Form
+from jaxbandits.engine.devices import local_devices, platform_of
 from jaxbandits.engine.game import Game, RunState
 from jaxbandits.engine.precision import computing_in
 from jaxbandits.gradients.parameters import Match, Parameter
@@ -23,7 +24,8 @@ from jaxbandits.gradients.slopes import Slope
 from jaxbandits.results.statistics import mean_and_stderr
 from jaxbandits_kernels.solvers.numerics import Wide
 
-_BATCH_RUNS, _BATCH_BYTES = 64, 2**27
+# The most runs and bytes in a batch of reverse mode.
+_BATCHES = {"cpu": (64, 2**27), "gpu": (2**14, 2**31)}
 
 
 def _picked(tree: Any, places: Sequence[int]) -> list[Any]:
@@ -148,25 +150,34 @@ def gradients_by_run(
     return list(jax.vmap(jax.grad(regret), (None, 0))(_picked(game, places), runs))
 
 
+def _reverse_platform(match: Match, sampling: Sampling) -> str:
+    """A TPU has no float64, and a GPU gains nothing where one run is enough."""
+    device = sampling.request.device
+    if platform_of(device) != "gpu" or (device == "auto" and sampling.is_exact(match)):
+        return "cpu"
+    return "gpu"
+
+
 def reverse(
     match: Match, parameters: Sequence[Parameter], sampling: Sampling, weights: np.ndarray
 ) -> list[Slope]:
     """One pass forward and one back for any number of entries, on XLA, in memory of order √T."""
     dependence = _Dependence(match, parameters, sampling)
-    device = jax.devices("cpu")[0] if jax.default_backend() == "tpu" else None
-    with computing_in("float64"), jax.default_device(device):
+    platform = _reverse_platform(match, sampling)
+    most_runs, most_bytes = _BATCHES[platform]
+    with computing_in("float64"):
         moving, pull_back = jax.vjp(dependence, dependence.values)
-        game = jax.device_put(in_precision(sampling.game(match), "float64"))
+        game = jax.device_put(in_precision(sampling.game(match), "float64"), local_devices(platform)[0])
         form = Form.of(game, "float64")
         run_bytes = 4 * (
             form.state_bytes * math.isqrt(sampling.horizon) + sum(leaf.nbytes for leaf in moving)
         )
-        size = int(np.clip(_BATCH_BYTES // run_bytes, 1, min(_BATCH_RUNS, sampling.runs)))
+        size = int(np.clip(most_bytes // run_bytes, 1, min(most_runs, sampling.runs)))
         sums = {name: np.zeros((2, *value.shape)) for name, value in dependence.values.items()}
         for first in range(0, sampling.runs, size):
             runs, own = np.arange(first, first + size, dtype=np.uint32), weights[first : first + size]
             batch = gradients_by_run(game, seed_words(sampling.seed), runs, dependence.places, form.code)
-            for name, by_run in jax.vmap(pull_back, axis_size=size)(batch)[0].items():
+            for name, by_run in jax.vmap(pull_back, axis_size=size)(jax.device_get(batch))[0].items():
                 terms = np.asarray(by_run)[: len(own)].T * own
                 sums[name] += terms.sum(-1).T, (terms**2).sum(-1).T
     slopes = []

@@ -61,6 +61,7 @@ def regret_gradient(
     method: str = "auto",
     comparator: Comparator | None = None,
     backend: str = "auto",
+    device: str = "auto",
 ) -> Gradient:
     """Mean regret and its gradient, with standard errors and the method used.
 
@@ -74,7 +75,7 @@ def regret_gradient(
         {'eta': 'paired differences'}
     """
     one_of("method", method, METHODS)
-    sampling = Sampling.of(Match(learner, env), horizon, runs, seed, comparator, backend)
+    sampling = Sampling.of(Match(learner, env), horizon, runs, seed, comparator, backend, device)
     match, names = Match(learner, env).select(wrt, sampling.horizon)
     if is_exact := sampling.is_exact(match):
         sampling = sampling._replace(runs=1)

@@ -27,6 +27,7 @@ def expected_regret(
     method: str = "auto",
     comparator: Comparator | None = None,
     backend: str = "auto",
+    device: str = "auto",
 ) -> Array:
     """The mean final regret of `simulate`, as a JAX scalar for `grad`, `jvp`, `jit` and `vmap`.
 
@@ -42,7 +43,9 @@ def expected_regret(
     if is_traced(seed) and (jnp.shape(seed) or not jnp.issubdtype(jnp.result_type(seed), jnp.integer)):
         raise InputError(f"seed must be a whole number, not a key or an array, but is {seed!r}.")
     template, traced_seed = Match(learner, env), seed if is_traced(seed) else None
-    sampling = Sampling.of(template, horizon, runs, 0 if is_traced(seed) else seed, comparator, backend)
+    sampling = Sampling.of(
+        template, horizon, runs, 0 if is_traced(seed) else seed, comparator, backend, device
+    )
     traced = {name: leaf for name, leaf in template.leaves().items() if is_traced(leaf)}
     template = template.at(dict.fromkeys(traced), check=False)
 

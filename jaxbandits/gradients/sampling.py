@@ -10,18 +10,17 @@ from jax.extend.core import Literal
 
 from jaxbandits.core.checks import whole_number
 from jaxbandits.core.comparators import Comparator
-from jaxbandits.core.errors import one_of
 from jaxbandits.core.module import in_precision
 from jaxbandits.core.streams import seed_words
 from jaxbandits.engine.backend import Form
 from jaxbandits.engine.blocks import Player, RunFailed, available_cores
-from jaxbandits.engine.dispatch import BACKENDS, compile_game
+from jaxbandits.engine.dispatch import Load, Request, choose_backend
 from jaxbandits.engine.failures import Failure, NumericalError
 from jaxbandits.engine.game import Game
 from jaxbandits.engine.precision import choose_precision, computing_in
 from jaxbandits.engine.simulate import MAX_RUNS
 from jaxbandits.gradients.parameters import Match
-from jaxbandits.results.curves import Reduced
+from jaxbandits.results.curves import final_regrets
 
 
 @lru_cache(maxsize=256)
@@ -46,18 +45,18 @@ class Sampling(NamedTuple):
     runs: int
     seed: int
     comparator: Comparator | None
-    backend: str
+    request: Request
 
     @classmethod
     def of(
-        cls, match: Match, horizon: Any, runs: Any, seed: Any, comparator: Any, backend: str
+        cls, match: Match, horizon: Any, runs: Any, seed: Any, comparator: Any, backend: str, device: str
     ) -> "Sampling":
         """Check the arguments, and that the learner fits the environment."""
         horizon, runs = whole_number("horizon", horizon, 1), whole_number("runs", runs, 1, MAX_RUNS)
-        one_of("backend", backend, BACKENDS)
+        request = Request.of(backend, device)
         seed_words(seed)
         Game.of(*match, horizon, comparator)
-        return cls(horizon, runs, int(seed), comparator, backend)
+        return cls(horizon, runs, int(seed), comparator, request)
 
     def fresh(self, *labels: int) -> "Sampling":
         """With a seed that is independent of this one, and of those for other labels."""
@@ -73,21 +72,21 @@ class Sampling(NamedTuple):
             return not _reads_random_numbers(Form.of(in_precision(self.game(match), "float64"), "float64"))
 
     def regrets(self, match: Match) -> np.ndarray:
-        precision = choose_precision("auto", match.learner, match.env, self.horizon)
+        precision = choose_precision("auto", match.learner, match.env, self.horizon, self.request.device)
         return self.play(self.game(match), precision, repr(match.learner), match.env.failure_hint)
 
     def play(self, game: Any, precision: str, label: str, hint: str = "") -> np.ndarray:
         threads = available_cores()
         with computing_in(precision):
             game = in_precision(game, precision)
-            backend = compile_game(game, self.backend, precision, self.runs // threads, label)
+            backend = choose_backend(
+                game, Form.of(game, precision), self.request, Load(self.runs, threads), label
+            )
         player = Player(
             game, backend, precision, seed_words(self.seed), np.array([self.horizon]), lambda _: None
         )
         try:
             with closing(player.curves(range(self.runs), 0, threads, None)) as blocks:
-                return np.concatenate(
-                    [each.final if isinstance(each, Reduced) else each[-1] for each in blocks]
-                )
+                return np.concatenate(list(map(final_regrets, blocks)))
         except RunFailed as failed:
             raise NumericalError([Failure(label, failed.run, failed.round, hint)], None) from None

@@ -127,6 +127,7 @@ def tune(
     steps: int = 60,
     comparator: Comparator | None = None,
     backend: str = "auto",
+    device: str = "auto",
     progress: bool | None = None,
 ) -> Search:
     """Find hyperparameters of locally least regret, starting from the learner's own.
@@ -147,7 +148,7 @@ def tune(
     """
     one_of("over", over, ("average", "worst"))
     family = [Match(learner, each) for each in (env if isinstance(env, Sequence) and env else [env])]  # type: ignore[arg-type]
-    sampling, *_ = [Sampling.of(match, horizon, runs, seed, comparator, backend) for match in family]
+    sampling, *_ = [Sampling.of(match, horizon, runs, seed, comparator, backend, device) for match in family]
     first, names = family[0].select(wrt, sampling.horizon)
     if any(name.startswith(ENV) for name in names):
         raise InputError("tune's wrt names the learner's fields. For an environment's, use jb.worst_case.")
@@ -168,6 +169,7 @@ def worst_case(
     steps: int = 60,
     comparator: Comparator | None = None,
     backend: str = "auto",
+    device: str = "auto",
     progress: bool | None = None,
 ) -> Search:
     """Find an instance of locally greatest regret, starting from `env`. The options are those of `tune`.
@@ -181,7 +183,7 @@ def worst_case(
         >>> jb.worst_case(jb.bandits.UCB1(), env, horizon=100, runs=500, steps=10).gain > 0
         True
     """
-    sampling = Sampling.of(Match(learner, env), horizon, runs, seed, comparator, backend)
+    sampling = Sampling.of(Match(learner, env), horizon, runs, seed, comparator, backend, device)
     match, names = Match(learner, env).select(wrt, sampling.horizon, prefix=ENV)
     return _search(
         [match], names, sampling, objective_of(objective), "average", -1, optimizer, steps, progress

@@ -1,55 +1,81 @@
 """Reduces a stream of regret curves to what a result keeps."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-
-from jaxbandits.core.checks import namespace
 
 # Moments are merged in groups of this many runs, however the runs arrive, so that they round alike.
 GROUP = 512
 
 
-def group_moments(groups: Any, sizes: Any) -> tuple[Any, Any]:
-    """The mean and the sum of squared deviations of the first `sizes` entries along the last axis."""
-    xp = namespace(groups)
-    counted = xp.arange(groups.shape[-1]) < xp.asarray(sizes)[..., None]
-    # Deviations are taken from the first run, so identical runs have no spread at all.
-    deviations = xp.where(counted, groups - groups[..., :1], 0)
-    total = deviations.sum(-1)
-    squares = xp.einsum("...r,...r->...", deviations, deviations) - total**2 / sizes
-    return groups[..., 0] + total / sizes, xp.maximum(squares, 0)
+def _sum_by_halves(terms: Any) -> Any:
+    """Over the last axis, in an order that is the same in NumPy and on every device."""
+    while (half := terms.shape[-1] // 2) > 0:
+        terms = terms[..., :half] + terms[..., half:]
+    return terms[..., 0]
+
+
+class GroupSums(NamedTuple):
+    """Deviations are taken from a group's first run, so identical runs have no spread at all."""
+
+    first: Any
+    deviations: Any
+    squared_deviations: Any
+
+    @classmethod
+    def of(cls, groups: Any, stored: Callable[[Any], Any] = lambda squares: squares) -> "GroupSums":
+        """The last axis holds a whole group. The squares pass through `stored` before they are added."""
+        deviations = groups - groups[..., :1]
+        return cls(
+            groups[..., 0], _sum_by_halves(deviations), _sum_by_halves(stored(deviations * deviations))
+        )
+
+    def moments(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """The mean, and the sum of squared deviations from it."""
+        squares = self.squared_deviations - self.deviations**2 / size
+        return self.first + self.deviations / size, np.maximum(squares, 0)
+
+
+def _group_moments(curves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of up to a group of runs, given as (checkpoints, runs)."""
+    size = curves.shape[1]
+    if size < GROUP:
+        # Copies of the first run add nothing to the sums.
+        curves = np.hstack([curves, np.repeat(curves[:, :1], GROUP - size, 1)])
+    return GroupSums.of(curves).moments(size)
 
 
 class Reduced(NamedTuple):
-    """Whole groups of runs. `kept` is (checkpoints, runs); the moments are (checkpoints, groups)."""
+    """Whole groups of runs whose curves are not kept. The moments are (groups, checkpoints)."""
 
     final: np.ndarray
-    kept: np.ndarray
-    sizes: np.ndarray
     means: np.ndarray
     squares: np.ndarray
 
 
-def compressed(
-    blocks: Iterable[np.ndarray | Reduced], first: int, kept: int
-) -> Iterator[np.ndarray | Reduced]:
-    """The same runs, which start at run `first`, with each whole group reduced to its moments."""
+# Consecutive runs: their curves, as (checkpoints, runs), or what is needed of them.
+Block = np.ndarray | Reduced
+
+
+def final_regrets(block: Block) -> np.ndarray:
+    return block.final if isinstance(block, Reduced) else block[-1]
+
+
+def compressed(blocks: Iterable[Block], first: int, kept: int) -> Iterator[Block]:
+    """The same runs, which start at run `first`, with each whole group after run `kept` reduced."""
     waiting: np.ndarray | None = None
     for block in blocks:
         if isinstance(block, Reduced):
+            first += len(block.final)
             yield block
             continue
         waiting = block if waiting is None else np.hstack([waiting, block])
         while waiting.shape[1] >= (size := GROUP - first % GROUP):
-            group, waiting = np.ascontiguousarray(waiting[:, :size]), waiting[:, size:]
-            if size == GROUP:
-                mean, squares = group_moments(group, GROUP)
-                curves = group[:, : max(0, kept - first)]
-                yield Reduced(
-                    group[-1].copy(), curves.copy(), np.array([GROUP]), mean[:, None], squares[:, None]
-                )
+            group, waiting = waiting[:, :size], waiting[:, size:]
+            if size == GROUP and first >= kept:
+                mean, squares = _group_moments(group)
+                yield Reduced(group[-1].copy(), mean[None], squares[None])
             else:
                 yield group
             first += size
@@ -76,38 +102,29 @@ class Curves:
         self.final, self.kept = np.empty(runs), np.empty((kept, checkpoints))
         self.seen = 0
         self._merged, self._group = _Moments(0, *np.zeros((2, checkpoints))), np.empty((checkpoints, GROUP))
-        # A last group that is not full, and came reduced. More runs cannot be added to it.
-        self._remnant: _Moments | None = None
 
-    def add(self, block: np.ndarray | Reduced) -> None:
-        """Take the next runs, reduced already or as an array of shape (checkpoints, runs)."""
-        final, curves = (block.final, block.kept) if isinstance(block, Reduced) else (block[-1], block)
+    def add(self, block: Block) -> None:
+        """Take the next runs."""
+        final = final_regrets(block)
         first, last = self.seen, self.seen + len(final)
         self.final[first:last] = final
-        self.kept[first:last] = curves[:, : len(self.kept[first:last])].T
         if isinstance(block, Reduced):
-            for group in map(_Moments, block.sizes.tolist(), block.means.T, block.squares.T):
-                if group.size == GROUP:
-                    self._merged = self._merged.joined(group)
-                else:
-                    self._remnant = group
+            for mean, squares in zip(block.means, block.squares, strict=True):
+                self._merged = self._merged.joined(_Moments(GROUP, mean, squares))
             self.seen = last
+            return
+        self.kept[first:last] = block[:, : len(self.kept[first:last])].T
         while self.seen < last:
             filled = self.seen - self._merged.size
-            part = curves[:, self.seen - first :][:, : GROUP - filled]
+            part = block[:, self.seen - first :][:, : GROUP - filled]
             self._group[:, filled : filled + part.shape[1]] = part
             self.seen += part.shape[1]
             if self.seen == self._merged.size + GROUP:
-                self._merged = self._merged.joined(_Moments(GROUP, *group_moments(self._group, GROUP)))
-
-    @property
-    def resumable(self) -> int:
-        """The number of runs from which a longer study could go on."""
-        return self._merged.size if self._remnant else self.seen
+                self._merged = self._merged.joined(_Moments(GROUP, *_group_moments(self._group)))
 
     def since(self, first: int) -> dict[str, np.ndarray]:
         """What `restore` needs to come here from `first` runs."""
-        last, (_, mean, squares) = self.resumable, self._merged
+        last, (_, mean, squares) = self.seen, self._merged
         unmerged = self._group[:, : last - self._merged.size].copy()
         return {
             "final": self.final[first:last],
@@ -126,9 +143,7 @@ class Curves:
     def _moments(self) -> _Moments:
         if not (size := self.seen - self._merged.size):
             return self._merged
-        return self._merged.joined(
-            self._remnant or _Moments(size, *group_moments(self._group[:, :size], size))
-        )
+        return self._merged.joined(_Moments(size, *_group_moments(self._group[:, :size])))
 
     @property
     def mean(self) -> np.ndarray:

@@ -126,7 +126,7 @@ class Folder:
     def storing(self, label: str, curves: Curves) -> Iterator[Callable[[], None]]:
         """Yields a function to call after each block. The rest is stored on the way out, even by Ctrl-C."""
         began = last_time = time.monotonic()
-        stored = curves.resumable
+        stored = curves.seen
         # An interrupt may come while `curves` is half updated, so each finished state is set aside.
         latest: tuple[int, Mapping[str, Any]] | None = None
 
@@ -139,7 +139,7 @@ class Folder:
 
         def after_block() -> None:
             nonlocal latest
-            latest = curves.resumable, curves.since(stored)
+            latest = curves.seen, curves.since(stored)
             if time.monotonic() - last_time >= max(_LEAST_SECONDS, _SHARE_OF_TIME * (last_time - began)):
                 store()
 

@@ -1,28 +1,29 @@
 import importlib.util
+import json
+import os
 import re
 import shutil
 import subprocess
+import sys
+from functools import partial
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
-import xarray as xr
-from jax.sharding import Mesh
 
 import jaxbandits as jb
 from jaxbandits.core.module import in_precision
-from jaxbandits.engine import xla
+from jaxbandits.engine import blocks, xla
 from jaxbandits.engine.backend import Form
-from jaxbandits.engine.dispatch import compile_game
+from jaxbandits.engine.dispatch import Load, Request, choose_backend
 from jaxbandits.engine.fusing import trace_programs
 from jaxbandits.engine.game import Game
 from jaxbandits.engine.precision import choose_precision, computing_in
-from jaxbandits_kernels.fused.ptx import kernel_module, ptx_of
-from jaxbandits_kernels.fused.translate import translate
+from jaxbandits.results.curves import GROUP
+from jaxbandits_kernels.fused.ptx import gpu_program
 from tests.engine.pretend_gpu import pretend
-from tests.helpers import cpu_only, history, run_python
+from tests.helpers import cpu_only, history, regrets, run_python
 from tests.learners.test_contract import LEARNERS, Explorer
 from tests.marks import slow_except
 
@@ -35,12 +36,7 @@ SPILL_LIMITS = dict.fromkeys(["PriorMaster", "MultiScaleMaster", "SwitchingMaste
 SPILL_LIMITS |= {"NewtonMaster": 100, "MetaGradMaster": 100, "BOTW": 5000}
 SPILL_LIMITS |= {"OREPS": 1500, "UOBREPS": 2000, "LogBarrierREPS": 3000, "PSRL": 200}
 SPILL_LIMITS |= {"Master": 500, "Cobe": 100, "GCobe": 5000}
-# Their state exceeds a thread's working memory, so on a GPU they run on XLA.
-TOO_LARGE = ("AdaGradMaster",)
-TOO_LARGE += ("DilatedLinearMDP",)
-ON_GPU = [learner for learner in EVERY_LEARNER if type(learner).__name__ not in TOO_LARGE]
 ONE_OF_A_KIND = ("MsMwC(", "Exp3(", "UCB1(", "LogBarrierOMD(", "Exp4(", "OFUL(", "QUCB(", "Explorer(")
-CURVES = ["final_regret", "curves", "mean_regret", "stderr"]
 
 
 def world_for(learner):
@@ -54,12 +50,8 @@ def game_of(learner, env, precision):
 
 
 def compiled_for(learner, env, backend):
-    return compile_game(game_of(learner, env, "float32"), backend, "float32", 100, "")
-
-
-def assert_same_study(actual, expected):
-    xr.testing.assert_equal(actual.data[CURVES[:2]], expected.data[CURVES[:2]])
-    xr.testing.assert_allclose(actual.data[CURVES[2:]], expected.data[CURVES[2:]], rtol=1e-11, atol=1e-13)
+    game = game_of(learner, env, "float32")
+    return choose_backend(game, Form.of(game, "float32"), Request(backend, "auto"), Load(100), "")
 
 
 @pytest.fixture(scope="module")
@@ -77,14 +69,14 @@ def ptxas():
     )
 
 
-@pytest.mark.parametrize("learner", slow_except(ON_GPU, *ONE_OF_A_KIND), ids=repr)
+@pytest.mark.parametrize("learner", slow_except(EVERY_LEARNER, *ONE_OF_A_KIND), ids=repr)
 def test_ptx_assembles_within_the_registers(learner, ptxas, tmp_path):
     env = world_for(learner)
     for precision in {choose_precision("auto", learner, env, 200), "float64"}:
         with computing_in(precision):
             programs = trace_programs(Form.of(game_of(learner, env, precision), precision))
         for program in programs[:2]:
-            ptx = ptx_of(kernel_module(translate(program, 1)))
+            ptx = gpu_program(program, GROUP).ptx
             # ptxas would fuse an unrounded product and sum, which spoils compensated sums.
             assert not re.search(r"\b(add|sub|mul)\.f(32|64)|\.approx|\.extern", ptx)
             (tmp_path / "kernel.ptx").write_text(ptx)
@@ -103,93 +95,94 @@ def test_ptx_assembles_within_the_registers(learner, ptxas, tmp_path):
 
 
 @cpu_only
-@pytest.mark.parametrize("learner", slow_except(ON_GPU, *ONE_OF_A_KIND), ids=repr)
-def test_the_ptx_kernels_program_plays_the_runs_of_the_cpu(learner, monkeypatch):
-    study = (learner, world_for(learner), 200, 70)
-    expected = jb.simulate(*study, backend="fused", checkpoints=[7])
+def test_xla_plays_no_round_twice_and_few_spare_lanes(monkeypatch):
     pretend("gpu", monkeypatch)
-    assert_same_study(jb.simulate(*study, backend="fused", checkpoints=[7]), expected)
+    work, play = [], blocks.Player._play_block
+
+    def counted(self, compiled, *arguments):
+        def advance(shared, state):
+            work.append(int(shared[2][-1] - shared[1]) * state.failed_round.size)
+            return compiled.advance(shared, state)
+
+        return play(self, compiled._replace(advance=advance), *arguments)
+
+    monkeypatch.setattr(blocks.Player, "_play_block", counted)
+    finals = []
+    for runs, lanes in ((1, 32), (33, 32 + 512), (2000, 32 + 512 + 2 * 1024)):
+        work.clear()
+        finals.append(regrets(jb.bandits.Exp3(), ARMS, 100, runs, backend="xla", block_size=7))
+        assert sum(work) == 100 * lanes
+    for fewer in finals[:-1]:
+        np.testing.assert_array_equal(fewer, finals[-1][: len(fewer)])
 
 
 @cpu_only
-@pytest.mark.parametrize("learner", [each for each in EVERY_LEARNER if each not in ON_GPU], ids=repr)
-def test_a_learner_too_large_for_a_thread_is_refused_by_name(learner, monkeypatch):
+def test_xla_on_a_gpu_resumes_examines_and_reduces_like_the_host(monkeypatch, tmp_path):
     pretend("gpu", monkeypatch)
-    with pytest.raises(jb.InputError, match="16 KiB of working memory"):
-        jb.simulate(learner, world_for(learner), 200, backend="fused")
+    learner = jb.bandits.Exp3()
+    jb.simulate(learner, ARMS, 100, 1100, backend="xla", out=tmp_path)
+    resumed = jb.simulate(learner, ARMS, 100, 2600, out=tmp_path)
+    assert resumed.data.identical(jb.simulate(learner, ARMS, 100, 2600, backend="xla").data)
+    curves = jb.simulate(learner, ARMS, 100, 2600, backend="xla", keep_curves=2600).data["curves"]
+    np.testing.assert_allclose(resumed.data["mean_regret"], curves.mean("kept_run"), rtol=1e-13)
+    np.testing.assert_allclose(resumed.data["stderr"], curves.std("kept_run", ddof=1) / 2600**0.5, rtol=1e-11)
+    assert jb.examine(resumed, learner, ARMS, 2599).regret[-1] == resumed.data["final_regret"][0, -1]
 
 
 @cpu_only
-@pytest.mark.slow
-def test_several_gpus_share_the_runs_and_reduce_them():
-    code = """
-import jaxbandits as jb, numpy as np
-from tests.engine.pretend_gpu import launches, pretend
-from tests.engine.test_accelerators import assert_same_study, xla
-study = (jb.bandits.UCB1(), jb.envs.Table(losses=np.random.default_rng(0).random((70, 3))), 70, 2100)
-fused, on_xla = (jb.simulate(*study, backend=name, keep_curves=600) for name in ("fused", "xla"))
-pretend("gpu")
-assert_same_study(jb.simulate(*study, backend="fused", keep_curves=600, block_size=1), fused)
-assert len(set(launches)) == 3
-xla.TUNINGS["gpu"] = xla.TUNINGS["gpu"]._replace(runs=512)
-for size in (None, 1024):
-    assert_same_study(jb.simulate(*study, keep_curves=600, block_size=size), on_xla)
-"""
-    run_python(code, JAX_NUM_CPU_DEVICES="3")
-
-
-@cpu_only
-def test_auto_keeps_xla_on_a_gpu_and_says_why(monkeypatch):
-    pretend("gpu", monkeypatch)
-    monkeypatch.setitem(xla.TUNINGS, "gpu", xla.TUNINGS["gpu"]._replace(runs=512))
-    data = jb.simulate(Explorer(), ARMS, 11).data
-    assert data["backend"] == "xla" and "real hardware" in data["backend_reason"].item()
-
-
-class Sine(jb.bandits.Uniform):
-    def update(self, state, decision, feedback, key):
-        return jnp.sin(state)
-
-
-class Hoarder(jb.bandits.Uniform):
-    def init(self, problem, key):
-        return jnp.ones(5000)
-
-    def act(self, state, context, key):
-        return jb.Decision((state[0] > 1).astype(int))
-
-    def update(self, state, decision, feedback, key):
-        return state.at[decision.action].add(1)
-
-    def is_healthy(self, state):
-        return True
-
-
-@cpu_only
-@pytest.mark.parametrize(("learner", "reason"), [(Sine(), "has no sin"), (Hoarder(), "16 KiB")], ids=repr)
-def test_what_a_gpu_thread_cannot_do_is_named(learner, reason, monkeypatch):
-    pretend("gpu", monkeypatch)
-    with pytest.raises(jb.InputError, match=reason):
-        jb.simulate(learner, ARMS, 5, backend="fused")
+def test_a_device_that_is_missing_or_unknown_is_refused_by_every_entry(tmp_path):
+    learner, forecasts = jb.bandits.Exp3(), jb.envs.Forecasts([[9, 12], [14, 19]], targets=[10, 16])
+    result = jb.simulate(learner, ARMS, 10, device="cpu")
+    entries = [
+        partial(jb.simulate, learner, ARMS, 10, out=tmp_path / "out"),
+        partial(jb.growth, learner, ARMS, [10, 20], out=tmp_path / "out"),
+        partial(jb.expected_regret, learner, ARMS, 10),
+        partial(jb.regret_gradient, learner, ARMS, 10),
+        partial(jb.tune, learner, ARMS, horizon=10),
+        partial(jb.worst_case, learner, ARMS, horizon=10),
+        partial(jb.examine, result, learner, ARMS),
+        partial(jb.replay, jb.experts.Hedge(), forecasts),
+        partial(jb.testing.check_learner, learner),
+    ]
+    for entry in entries:
+        for device, message in (("gpu", "JAX sees no GPU"), ("tpu", "JAX sees no TPU"), ("cuda", "device")):
+            with pytest.raises(jb.InputError, match=message):
+                entry(device=device)
+    assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize("learner", slow_except(EVERY_LEARNER, *ONE_OF_A_KIND), ids=repr)
 def test_every_learner_lowers_for_cuda_and_tpu(learner):
-    env, mesh = world_for(learner), Mesh(jax.devices("cpu")[:1], ("tiles",))
-    for platform, tuning, precision in (("cuda", "gpu", "float64"), ("tpu", "tpu", "float32")):
+    env, device = world_for(learner), jax.devices("cpu")[0]
+    for platform, precision in (("cuda", "float64"), ("tpu", "float32")):
         with computing_in(precision):
-            traced = xla.trace_tiles(
-                Form.of(game_of(learner, env, precision), precision), xla.TUNINGS[tuning], mesh
-            )
-            text = "".join(each.lower(lowering_platforms=(platform,)).as_text() for each in traced[:2])
+            traced = xla.trace_tile(Form.of(game_of(learner, env, precision), precision), 1024, device)
+            text = "".join(each.lower(lowering_platforms=(platform,)).as_text() for each in traced)
         assert "stablehlo.while" in text and "callback" not in text
         assert ("xf64>" in text) == (precision == "float64")
+
+
+@pytest.mark.slow
+@cpu_only
+def test_programs_for_an_h100_stay_within_their_launches_synchronisations_and_memory():
+    plugin = Path(sys.prefix) / "cuda-plugin"
+    if not plugin.is_dir():
+        pytest.skip("make test-slow installs JAX's CUDA plugin, on Linux")
+    path = os.pathsep.join([str(plugin), *filter(None, [os.environ.get("PYTHONPATH")])])
+    code = "import runpy; runpy.run_module('tests.engine.h100', run_name='__main__')"
+    costs = json.loads(run_python(code, PYTHONPATH=path, JAX_PLATFORMS="cpu", XLA_FLAGS=""))
+    assert costs.pop("Exp3 without options")["synchronisations"] >= 2
+    # The kernels of a round, with those of its rare steps and inner loops.
+    most_launches = {"Exp3": 18, "UCB1": 18, "LogBarrierOMD": 24, "UCBVI": 64, "OFUL": 40}
+    for name, cost in costs.items():
+        assert cost["synchronisations"] == 0 and 0 < cost["launches"] <= most_launches[name], (name, cost)
+        assert cost["bytes"] <= 1.1 * 2**31, (name, cost)
+    assert costs["OFUL"]["widths"][0] <= 128 and costs["OFUL"]["widths"][-1] >= 1024
 
 
 @cpu_only
 def test_a_tpu_never_runs_what_needs_float64(monkeypatch):
     pretend("tpu", monkeypatch)
-    monkeypatch.setitem(xla.TUNINGS, "tpu", xla.TUNINGS["tpu"]._replace(runs=8))
     short, long = (jb.simulate(jb.experts.Hedge(), ARMS, horizon).data for horizon in (100, 20_000))
     assert (short["backend"], short["precision"]) == ("xla", "float32")
     assert (long["backend"], long["precision"], long["device"]) == ("fused", "float64", "cpu")

@@ -14,9 +14,11 @@ from typer.testing import CliRunner
 import jaxbandits as jb
 from jaxbandits.cli.main import app
 from jaxbandits.cli.study_file import read_studies
+from jaxbandits.engine.fusing import Kernels
+from jaxbandits.engine.hosts import shares_of
 from jaxbandits.results.curves import Curves, compressed
 from tests.engine.test_resume import wait_for_blocks
-from tests.helpers import ROOT, cpu_only
+from tests.helpers import ROOT, cpu_only, run_python
 
 pytestmark = cpu_only
 
@@ -99,6 +101,10 @@ env, learner = jb.envs.Bernoulli(rewards=[0.4, 0.6]), jb.bandits.Exp3()
 jb.simulate(learner, env, 40, 7, out=out)
 jb.simulate(learner, env, 40, 3000, out=out).save(f"{out}/{number}.nc")
 jb.simulate(learner, env, 40, 200, backend="xla").save(f"{out}/xla-{number}.nc")
+# Each share has many parts.
+assert jb.simulate(learner, env, 40, 30_000, keep_curves=30_000).data["curves"][0, :, -1].values.tolist() == (
+    jb.simulate(learner, env, 40, 30_000).data["final_regret"][0].values.tolist()
+)
 with pytest.raises(jb.InputError, match="Processes 0 and 1 .* seed differs"):
     jb.simulate(learner, env, 40, seed=number)
 with pytest.raises(jb.InputError, match="horizon differs"):
@@ -143,3 +149,55 @@ def test_with_no_coordinator_jax_is_left_to_find_the_cluster(monkeypatch):
     for options, message in ((["--distributed"], "No cluster was found"), (["--processes", "2"], "together")):
         done = CliRunner().invoke(app, ["run", "--demo", *options])
         assert done.exit_code == 2 and message in done.stderr
+
+
+JOINING = """
+import jax
+from jax._src import distributed
+from jaxbandits.cli.cluster import join_hosts
+def unreachable(*arguments, **options):
+    raise ConnectionError
+distributed._jax.get_distributed_runtime_client = unreachable
+try:
+    join_hosts(None, None, None, 60)
+except ConnectionError:
+    print(jax.config.values["jax_cuda_visible_devices"])
+"""
+
+
+@pytest.mark.parametrize(("tasks", "local_number", "visible"), [(8, 0, "all"), (64, 3, "3")])
+def test_under_slurm_a_process_has_its_share_of_the_nodes_gpus(tasks, local_number, visible):
+    job = {"JOB_ID": 1, "STEP_NODELIST": "localhost", "STEP_NUM_NODES": 8, "PROCID": 3}
+    job |= {"NTASKS": tasks, "LOCALID": local_number}
+    assert (
+        run_python(JOINING, **{f"SLURM_{name}": str(value) for name, value in job.items()}).strip() == visible
+    )
+
+
+@pytest.mark.parametrize("runs", [range(10**7), range(10**8), range(777, 10**9)], ids=str)
+def test_eight_hosts_of_eight_gpus_each_play_an_eighth_of_the_blocks(runs):
+    gpus = Kernels("fused", "gpu", "H100", 8, 512, 2**14, 2**20, ())
+    alone = len(list(gpus.blocks(runs, 1, None)))
+    shares = shares_of(runs, 8, gpus.capacity(1, None), gpus.width)
+    for host in range(8):
+        blocks = [block for share in shares[host::8] for block in gpus.blocks(share, 1, None)]
+        # Each GPU plays as many, so the count is rounded up to a multiple of eight.
+        assert len(blocks) < alone / 8 + 8
+        assert sum(map(len, blocks)) == pytest.approx(len(runs) / 8, rel=0.01)
+
+
+def test_shares_and_blocks_cover_the_runs_and_split_no_tile():
+    random = np.random.default_rng(0)
+    for _ in range(300):
+        first, count = (int(10 ** random.uniform(0, 5)) for _ in range(2))
+        runs, width = range(first - 1, first + count), 2 ** int(random.integers(3, 12))
+        processes, threads, tiles = random.integers(1, 9, 3).tolist()
+        backend = Kernels("fused", "cpu", "cpu", 1, width, width, tiles * width, ())
+        shares = shares_of(runs, processes, backend.capacity(threads, None), width)
+        blocks = [block for share in shares for block in backend.blocks(share, threads, None)]
+        assert [runs.start, *(block.stop for block in blocks)] == [
+            *(block.start for block in blocks),
+            runs.stop,
+        ]
+        assert all(0 < len(block) <= tiles * width for block in blocks)
+        assert all(block.start % width == 0 for block in blocks[1:])

@@ -45,7 +45,8 @@ assert abs(jax.pmap(play)(keys) - jax.vmap(play)(keys)).max() < 1e-4
 print(regrets(LEARNER, WORLD, 200, 701, backend="xla").tolist())
 from tests.engine.test_accelerators import compiled_for
 backend = compiled_for(LEARNER, WORLD, "xla")
-assert backend.copies[0].advance.output_shardings[0].failed_round.num_devices == 4
+outputs = [backend.compiled(0, place).advance.output_shardings[0].failed_round for place in range(4)]
+assert len({device for sharding in outputs for device in sharding.device_set}) == 4
 """
     sharded = json.loads(run_python(code, JAX_NUM_CPU_DEVICES="4", JAX_PLATFORMS="cpu"))
     np.testing.assert_array_equal(sharded, regrets(LEARNER, WORLD, 200, 701, backend="xla"))
@@ -78,7 +79,7 @@ def test_new_numbers_need_no_compilation(backend, is_users, monkeypatch):
         # A user's code is traced in every call, in case it has been edited.
         return (
             fusing._at_width.cache_info().misses,
-            xla.compile_xla.cache_info().misses,
+            xla.compile_tile.cache_info().misses,
             is_users or len(traces),
         )
 

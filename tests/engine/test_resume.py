@@ -15,8 +15,7 @@ import jaxbandits as jb
 from jaxbandits.core.module import describe
 from jaxbandits.engine import blocks, conductor
 from jaxbandits.results import folder
-from tests.engine.pretend_gpu import pretend
-from tests.helpers import ROOT, FixedArm, cpu_only
+from tests.helpers import ROOT, FixedArm
 
 ARMS = jb.envs.Bernoulli(rewards=[0.4, 0.6])
 LINEUP = {"a/b": jb.bandits.Exp3(), "UCB1": jb.bandits.UCB1()}
@@ -51,16 +50,6 @@ def test_more_runs_and_more_learners_cost_only_what_is_new(tmp_path, played):
         assert sum(played) == new
         assert result.data.identical(jb.simulate(lineup, ARMS, 50, runs).data)
         assert jb.load(tmp_path).data.identical(result.data)
-
-
-@cpu_only
-def test_a_study_reduced_on_the_device_resumes(tmp_path, played, monkeypatch):
-    pretend("gpu", monkeypatch)
-    study = {"learners": LINEUP["UCB1"], "env": ARMS, "horizon": 20, "backend": "fused"}
-    jb.simulate(**study, runs=700, out=tmp_path)
-    played.clear()
-    resumed = jb.simulate(**study, runs=1300, out=tmp_path)
-    assert sum(played) == 1300 - 512 and resumed.data.identical(jb.simulate(**study, runs=1300).data)
 
 
 def test_auto_goes_on_with_the_recorded_back_end(tmp_path):

@@ -108,12 +108,17 @@ def _shift_fits(bits: Value) -> Value:
     return unsigned_bits(bits) < 8 * bits.dtype.itemsize
 
 
+def _count(bits: Value) -> Value:
+    """Masked, or LLVM's NVPTX target would drop the range check and read only the low 32 bits."""
+    return bits & 63 if bits.dtype.itemsize == 8 else bits
+
+
 def shift_left(x: Value, bits: Value) -> Value:
-    return select(_shift_fits(bits), x << bits, 0)
+    return select(_shift_fits(bits), x << _count(bits), 0)
 
 
 def shift_right_logical(x: Value, bits: Value) -> Value:
-    return select(_shift_fits(bits), unsigned_bits(x) >> unsigned_bits(bits), 0).bitcast(x.dtype)
+    return select(_shift_fits(bits), unsigned_bits(x) >> unsigned_bits(_count(bits)), 0).bitcast(x.dtype)
 
 
 def shift_right_arithmetic(x: Value, bits: Value) -> Value:

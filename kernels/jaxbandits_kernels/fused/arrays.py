@@ -31,8 +31,17 @@ from jaxbandits_kernels.fused.streams import Index, Stream, every_index, flat_of
 
 # Arrays with more elements than this cross loop boundaries in memory, not in registers.
 REGISTER_LIMIT = 16
-MAX_SCRATCH_BYTES = 2**26
-ALIGNMENT = 64
+# For a tile. A GPU's limit keeps its offsets within 32 bits.
+_MAX_CPU_SCRATCH_BYTES, _MAX_GPU_SCRATCH_BYTES = 2**26, 2**31
+ALIGNMENT, _LOCAL_ALIGNMENT = 64, 16
+
+
+def _require_scratch_fits(code: Code) -> None:
+    limit = _MAX_GPU_SCRATCH_BYTES if code.threads > 1 else _MAX_CPU_SCRATCH_BYTES
+    if code.scratch_bytes > limit:
+        raise NotFusable(
+            f"{code.width * code.threads} runs need more than {limit >> 20:,} MiB of working memory"
+        )
 
 
 @dataclass(eq=False)
@@ -45,25 +54,37 @@ class Storage:
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
-    """A row-major array in memory. A varying one holds each element's lanes side by side."""
+    """A row-major array in memory, with `stride` places from one element to the next.
+
+    Those places hold the element's lanes side by side, so that one access reads them all.
+    """
 
     pointer: Value
     shape: tuple[int, ...]
     dtype: np.dtype
     varying: bool
     storage: Storage
+    stride: int = 1
 
     @classmethod
     def allocate(cls, code: Code, shape: tuple[int, ...], dtype: np.dtype, varying: bool = True) -> Buffer:
-        pointer = Value(code, POINTER, False, code.fresh_name("%buffer"))
-        code.prologue.append(f"{pointer.name} = getelementptr i8, ptr %scratch, i64 {code.scratch_bytes}")
-        size = math.prod(shape) * dtype.itemsize * (code.width if varying else 1)
-        code.scratch_bytes += size + -size % ALIGNMENT
-        if code.scratch_bytes > MAX_SCRATCH_BYTES:
-            raise NotFusable(
-                f"{code.width} runs need more than {MAX_SCRATCH_BYTES >> 20} MiB of working memory"
+        name, stride = code.fresh_name("%buffer"), code.width if varying else 1
+        size = math.prod(shape) * dtype.itemsize * stride
+        if 0 < size <= code.local_bytes:
+            code.local_bytes -= size
+            code.prologue.append(f"{name} = alloca [{size} x i8], align {_LOCAL_ALIGNMENT}")
+        else:
+            # Threads do not keep in step, so each has its own copy even of a uniform array.
+            size, stride = size * code.threads, stride * code.threads
+            code.prologue.append(f"{name}.first = getelementptr i8, ptr %scratch, i64 {code.scratch_bytes}")
+            code.prologue.append(
+                f"{name} = getelementptr [{dtype.itemsize} x i8], ptr {name}.first, i32 %lane"
             )
-        return cls(pointer, shape, dtype, varying, Storage(writable=varying))
+            code.scratch_bytes += size + -size % ALIGNMENT
+            _require_scratch_fits(code)
+        return cls(
+            Value(code, POINTER, False, name), shape, dtype, varying, Storage(writable=varying), stride
+        )
 
     @property
     def size(self) -> int:
@@ -80,8 +101,10 @@ class Buffer:
     def _address(self, offset: Value | int) -> Value:
         code = self.pointer.code
         offset = offset if isinstance(offset, Value) else code.constant(offset, INT32)
-        if self.varying:
-            offset = offset * code.width + code.lane_numbers() if offset.varying else offset * code.width
+        if self.stride > 1:
+            offset = offset * self.stride
+        if self.varying and offset.varying:
+            offset = offset + code.lane_numbers()
         template = f"getelementptr {scalar_type(self._stored)}, ptr {{0}}, {offset.type} {{1}}"
         return code.pure(POINTER, offset.varying, template, self.pointer, offset)
 

@@ -21,7 +21,7 @@ entry:
 br label %loop
 loop:
 %tile = phi i32 [0, %entry], [%next, %loop]
-call void @tile(ptr %arguments, ptr %tables, ptr %scratch, i32 %tile)
+call void @tile(ptr %arguments, ptr %tables, ptr %scratch, i32 %tile, i32 0)
 %next = add i32 %tile, 1
 %is_more = icmp slt i32 %next, %tiles
 br i1 %is_more, label %loop, label %done

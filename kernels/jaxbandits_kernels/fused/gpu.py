@@ -1,43 +1,51 @@
-"""Calls the GPU kernel on JAX's own device arrays, so that JAX allocates, copies and frees."""
+"""Calls a traced function on a GPU, with a thread for each run."""
 
 import math
-from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 
-from jaxbandits_kernels.fused import driver
-from jaxbandits_kernels.fused.program import Traced, host_array, is_key
-from jaxbandits_kernels.fused.ptx import THREADS_PER_BLOCK, kernel_module
-from jaxbandits_kernels.fused.translate import translate
+from jaxbandits_kernels.fused.driver import DeviceArray, Gpu, Launcher
+from jaxbandits_kernels.fused.program import Traced, host_array
+from jaxbandits_kernels.fused.ptx import THREADS_PER_BLOCK, gpu_program
+
+
+def on_gpu(gpu: Gpu, tree: Any) -> Any:
+    """`tree` with all its arrays in the GPU's memory."""
+    leaves, structure = jax.tree.flatten(tree)
+    on_host = [host_array(leaf) for leaf in leaves if not isinstance(leaf, DeviceArray)]
+    uploaded = iter(gpu.upload(on_host) if on_host else ())
+    return jax.tree.unflatten(
+        structure, [leaf if isinstance(leaf, DeviceArray) else next(uploaded) for leaf in leaves]
+    )
 
 
 class GpuKernel:
-    """Like `CpuKernel` at width 1, with its arrays on `device`."""
+    """Like `CpuKernel`, with results that stay on the GPU. Raises `NotFusable` or `DriverError`."""
 
-    def __init__(self, traced: Traced, device: Any) -> None:
-        translation = translate(traced, 1)
-        self._traced, self._device = traced, device
-        self._launch = driver.Launcher(kernel_module(translation), device.local_hardware_id)
-        with jax.enable_x64(True):
-            self._tables = jax.device_put(translation.tables, device)
+    def __init__(self, traced: Traced, width: int, gpu: Gpu) -> None:
+        program = gpu_program(traced, width)
+        self._traced, self._width, self._gpu = traced, width, gpu
+        self._launch, self._tables = Launcher(gpu, program.ptx), on_gpu(gpu, program.tables)
+        self._scratch_bytes = program.scratch_bytes
 
-        @partial(jax.jit, static_argnums=0)
-        def allocate(runs: int) -> list[jax.Array]:
-            return [jnp.zeros((runs, *node.shape, 1), node.dtype) for node in traced.program.outputs]
-
-        self._allocate = allocate
+    @property
+    def tile_bytes(self) -> int:
+        """The memory that a call allocates for each tile."""
+        outputs = self._traced.program.outputs
+        return self._scratch_bytes + self._width * sum(
+            math.prod(node.shape) * node.dtype.itemsize for node in outputs
+        )
 
     def __call__(self, shared: Any, own: Any) -> Any:
-        leaves = [host_array(leaf) if is_key(leaf.dtype) else leaf for leaf in jax.tree.leaves((shared, own))]
-        runs = len(leaves[self._traced.shared_inputs])
-        self._traced.check_inputs(leaves, runs, 1)
-        # Without this scope, JAX would narrow 64-bit arrays.
-        with jax.enable_x64(True), jax.default_device(self._device):
-            inputs, outputs = jax.device_put((leaves, self._allocate(runs)), self._device)
-        arrays = [*inputs, *outputs, *self._tables]
-        # The kernel runs on another stream than JAX's.
-        pointers = [array.unsafe_buffer_pointer() for array in jax.block_until_ready(arrays)]
-        self._launch(math.ceil(runs / THREADS_PER_BLOCK), [runs, *pointers])
-        return self._traced.output_tree.unflatten(outputs)
+        traced, gpu, width = self._traced, self._gpu, self._width
+        inputs = on_gpu(gpu, jax.tree.leaves((shared, own)))
+        tiles = len(inputs[traced.shared_inputs])
+        traced.check_inputs(inputs, tiles, width)
+        outputs = gpu.empty([((tiles, *node.shape, width), node.dtype) for node in traced.program.outputs])
+        scratch = gpu.empty([((tiles, self._scratch_bytes), np.dtype("uint8"))])
+        pointers = [array.pointer for array in (*scratch, *inputs, *outputs, *self._tables)]
+        threads = tiles * width
+        self._launch(math.ceil(threads / THREADS_PER_BLOCK), THREADS_PER_BLOCK, [threads, *pointers])
+        return traced.output_tree.unflatten(outputs)

@@ -156,10 +156,13 @@ class Variable:
 
 
 class Code:
-    """The body of one LLVM function under construction."""
+    """The body of one LLVM function under construction.
 
-    def __init__(self, width: int) -> None:
-        self.width = width
+    A tile is played by `threads` threads of `width` lanes. Each has `local_bytes` of its own memory left.
+    """
+
+    def __init__(self, width: int, threads: int = 1, local_bytes: int = 0) -> None:
+        self.width, self.threads, self.local_bytes = width, threads, local_bytes
         self.prologue: list[str] = []
         self.declarations: dict[str, str] = {}
         self.scratch_bytes = 0

@@ -113,10 +113,14 @@ class Traced:
         self.output_tree: Any = jax.tree.structure(outputs)
         self.shared_inputs = len(jax.tree.leaves(shared))
 
+    def most_tiles(self, width: int) -> int:
+        """In one call, since offsets have 32 bits."""
+        per_run = [*self.program.inputs[self.shared_inputs :], *self.program.outputs]
+        return (2**31 - 1) // (width * max(math.prod(node.shape) for node in per_run))
+
     def check_inputs(self, arrays: Sequence[Any], tiles: int, width: int) -> None:
         """A kernel would read past the end of an array of another shape."""
-        per_run = [*self.program.inputs[self.shared_inputs :], *self.program.outputs]
-        if not 0 < tiles * width * max(math.prod(node.shape) for node in per_run) < 2**31:
+        if not 0 < tiles <= self.most_tiles(width):
             raise ValueError(f"{tiles} tiles are none, or too many for 32-bit offsets")
         for position, (array, node) in enumerate(zip(arrays, self.program.inputs, strict=True)):
             shape = node.shape if position < self.shared_inputs else (tiles, *node.shape, width)

@@ -1,7 +1,7 @@
 """Turns a traced function of one run into an LLVM function of one tile of runs, for any processor."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,15 +12,19 @@ from jaxbandits_kernels.fused.ir import INT32, Code, Value
 from jaxbandits_kernels.fused.program import Node, Traced
 
 PARAMETERS = "ptr noalias %arguments, ptr noalias %tables, ptr noalias %scratch"
+# A GPU thread keeps this much in local memory, which the driver sets aside for every thread that the card
+# can hold, some 270,000 on an H100. The rest is scratch, which only the runs in play need.
+LOCAL_BYTES = 2**12
 
 
 @dataclass(frozen=True)
 class Translation:
-    """The text of `void @tile(ptr arguments, ptr tables, ptr scratch, i32 tile)`, and what it needs.
+    """The text of `void @tile(ptr arguments, ptr tables, ptr scratch, i32 tile, i32 lane)`, and its needs.
 
     `arguments` points to each input and then each output. A shared input is a plain array; the others
     have shape (tiles, ..., width). `tables` points to the arrays listed here, and `scratch` to
-    `scratch_bytes` of memory that no other thread uses.
+    `scratch_bytes` of memory that no other tile uses. On a CPU one call plays the whole tile, and `lane`
+    is 0. On a GPU it plays that lane alone.
     """
 
     text: str
@@ -31,18 +35,23 @@ class Translation:
     library_calls: list[str]
 
 
-def translate(traced: Traced, width: int) -> Translation:
-    program, code = traced.program, Code(width)
-    interpreter, tile = Interpreter(code), Value(code, INT32, False, "%tile")
+def translate(traced: Traced, width: int, on_gpu: bool = False) -> Translation:
+    program = traced.program
+    code = Code(1, threads=width, local_bytes=LOCAL_BYTES) if on_gpu else Code(width)
+    interpreter = Interpreter(code)
+    tile, lane = (Value(code, INT32, False, name) for name in ("%tile", "%lane"))
 
     def argument(position: int, node: Node) -> Buffer:
-        pointer, varying = interpreter.argument("%arguments", position), position >= traced.shared_inputs
-        buffer = Buffer(pointer, node.shape, node.dtype, varying, Storage(writable=False))
-        return buffer.view(tile * math.prod(node.shape), node.shape) if varying else buffer
+        pointer = interpreter.argument("%arguments", position)
+        buffer = Buffer(pointer, node.shape, node.dtype, False, Storage(writable=False))
+        if position < traced.shared_inputs:
+            return buffer
+        first = tile * (math.prod(node.shape) * width) + lane
+        return replace(buffer.view(first, node.shape), varying=True, stride=width)
 
     def first_read(buffer: Buffer) -> Tensor:
         # A single lane can leave in memory an array that it only reads, which frees its registers.
-        is_table = width == 1 and buffer.size > 1
+        is_table = code.width == 1 and buffer.size > 1
         return buffer if is_table or buffer.size > REGISTER_LIMIT else elements(buffer)
 
     buffers = [argument(*pair) for pair in enumerate([*program.inputs, *program.outputs])]
@@ -50,7 +59,7 @@ def translate(traced: Traced, width: int) -> Translation:
     for buffer, result in zip(buffers[len(inputs) :], interpreter.run(program, inputs), strict=True):
         buffer.assign(result)
 
-    header = f"define internal void @tile({PARAMETERS}, i32 %tile) alwaysinline nounwind {{"
+    header = f"define internal void @tile({PARAMETERS}, i32 %tile, i32 %lane) alwaysinline nounwind {{"
     body = code.text()
     text = "\n".join([*code.declarations.values(), header, body, "ret void", "}"])
     tables = [np.ascontiguousarray(node.constant) for node in interpreter.tables]
