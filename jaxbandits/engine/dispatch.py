@@ -79,15 +79,12 @@ def choose_backend(game: Game, form: Form, request: Request, load: Load, label: 
 def _fused(game: Game, form: Form, platform: str, needs_gpu: bool, load: Load) -> Backend | str:
     # A narrower kernel is worth its compilation only if idle lanes would cost more.
     has_few_runs = load.runs // load.threads <= _FEW_RUNS and game.problem.horizon >= _LONG_HORIZON
-    if platform != "gpu":
-        return fuse_for_cpu(form, has_few_runs)
-    if needs_gpu or gpu_is_faster(form, load.runs, load.threads):
+    reason = ""
+    if needs_gpu or (platform == "gpu" and gpu_is_faster(form, load.runs, load.threads)):
         on_gpus = _checked_gpu_kernel(game, form)
         if needs_gpu or isinstance(on_gpus, Backend):
             return on_gpus
         reason = on_gpus
-    else:
-        reason = "the CPU is faster for a study of this size"
     on_cpu = fuse_for_cpu(form, has_few_runs)
     return replace(on_cpu, reason=reason) if isinstance(on_cpu, Backend) else on_cpu
 

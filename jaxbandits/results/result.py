@@ -116,15 +116,24 @@ class Result:
         runs = f"{study['runs']:,} run{'s' * (int(study['runs']) > 1)}"
         heading = f"Regret after {study['horizon']:,} rounds, over {runs} (comparator: {study['comparator']})"
         table = self.summary()[["mean", "stderr", "q50", "q90", "q99", "q99.9"]].dropna(axis=1)
-        return heading, table, json.loads(study["failures"])
+        return heading, table, [*json.loads(study["failures"]), *self._fallbacks()]
+
+    def _fallbacks(self) -> list[str]:
+        """A line for each reason why learners left the fastest path."""
+        rows = self.data[["backend", "device", "backend_reason"]].to_dataframe()
+        groups = rows[rows["backend_reason"] != ""].groupby(list(rows.columns), sort=False)
+        return [
+            f"{', '.join(group.index)} ran on the {backend} back end ({device}): {reason}."
+            for (backend, device, reason), group in groups
+        ]
 
     def __repr__(self) -> str:
-        heading, table, failures = self._overview()
-        return "\n".join([heading, tables.export(table), *map(printable, failures)])
+        heading, table, notes = self._overview()
+        return "\n".join([heading, tables.export(table), *map(printable, notes)])
 
     def _repr_html_(self) -> str:
-        heading, table, failures = self._overview()
-        return tables.html_with_heading(heading, table, *failures)
+        heading, table, notes = self._overview()
+        return tables.html_with_heading(heading, table, *notes)
 
 
 def _plots() -> Any:

@@ -77,7 +77,7 @@ def test_the_driver_reduces_curves_to_the_moments_of_the_host(precision, gpu):
 
 def test_auto_calls_the_driver_for_large_studies_alone(gpu):
     small = jb.simulate(EXP3, ARMS, 300, 10)
-    assert not gpu.loads and "CPU is faster" in small.data["backend_reason"].item()
+    assert not gpu.loads and small.data["backend"] == "fused"
     large = jb.simulate(EXP3, ARMS, **LARGE)
     assert gpu.launches and (large.data["backend"], large.data["backend_reason"]) == ("fused", "")
     np.testing.assert_array_equal(small.data["curves"], large.data["curves"][:, :10])
@@ -123,7 +123,7 @@ def test_a_driver_that_fails_changes_no_number_and_is_named(spoil, reason, gpu):
     spoil(gpu)
     result = jb.simulate(EXP3, ARMS, **LARGE)
     assert_same_numbers(result, expected)
-    assert result.data["backend_reason"].str.contains(reason).item()
+    assert re.search(f"Exp3 ran on the fused back end .*{reason}", repr(result))
     forced = jb.simulate(EXP3, ARMS, 300, device="gpu").data
     assert forced["backend"] == "xla" and forced["backend_reason"].str.contains(reason).item()
     with pytest.raises(jb.InputError, match=reason):
