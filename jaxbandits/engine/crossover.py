@@ -1,7 +1,37 @@
-"""Which fused kernel plays a study sooner. Both give the same numbers, so a wrong guess costs only time."""
+"""Which fused kernel plays a study sooner. Both give the same numbers, so a wrong guess costs only time.
+
+`python -m benchmarks.gpu` prints where the two cross on the machine at hand.
+"""
+
+from functools import lru_cache
+
+import numpy as np
 
 from jaxbandits.engine.backend import Form
+from jaxbandits.engine.fusing import Programs, trace_programs
+from jaxbandits_kernels.fused import planning
+from jaxbandits_kernels.fused.cpu import vector_bits
+
+# Until a GPU is full, its time is that of one thread's run. In that time, a core plays this many vector
+# registers of runs: few if the round stays in registers, and more if it loops over arrays in memory.
+_REGISTERS_PER_THREAD, _REGISTERS_PER_LOOPING_THREAD = 8, 64
+# Fewer scalar operations take a host a few milliseconds, and do not repay a second compilation.
+_LEAST_OPERATIONS = 5 * 10**8
 
 
 def gpu_is_faster(form: Form, runs: int, threads: int) -> bool:
-    return runs >= 128 * threads and runs * form.game.problem.horizon >= 10**6
+    programs = trace_programs(form)
+    if isinstance(programs, str):
+        return False
+    operations, loops_over_memory = _round_cost(programs)
+    registers = _REGISTERS_PER_LOOPING_THREAD if loops_over_memory else _REGISTERS_PER_THREAD
+    lanes = vector_bits() // np.finfo(form.precision).bits
+    is_large = runs * form.game.problem.horizon * operations >= _LEAST_OPERATIONS
+    return is_large and runs >= threads * registers * lanes
+
+
+@lru_cache(maxsize=256)
+def _round_cost(programs: Programs) -> tuple[int, bool]:
+    program = programs.advance.program
+    largest = planning.largest_array(program)
+    return planning.work(program) + largest, largest > planning.UNROLL_LIMIT

@@ -38,6 +38,12 @@ def gpu(monkeypatch):
     fusing._reducer.cache_clear()
 
 
+@pytest.fixture
+def narrow_tiles(monkeypatch):
+    """The stand-in plays spare lanes one after another, so a long study is given few."""
+    monkeypatch.setattr(fusing, "GROUP", 8)
+
+
 def assert_same_numbers(actual, expected):
     numbers = ["final_regret", "curves", "mean_regret", "stderr"]
     assert actual.data[numbers].equals(expected.data[numbers])
@@ -51,8 +57,8 @@ def assert_gpu_plays_like_cpu(gpu, *study, **options):
 
 
 @pytest.mark.parametrize("learner", slow_except(EVERY_LEARNER, "Exp3(", "OFUL(", "QUCB("), ids=repr)
-def test_the_driver_plays_the_runs_of_the_cpu(learner, gpu):
-    assert_gpu_plays_like_cpu(gpu, learner, world_for(learner), 100, 70, checkpoints=[7])
+def test_the_driver_plays_the_runs_of_the_cpu(learner, gpu, narrow_tiles):
+    assert_gpu_plays_like_cpu(gpu, learner, world_for(learner), 200, 70, checkpoints=[7])
 
 
 @pytest.mark.slow
@@ -65,8 +71,8 @@ def test_the_driver_plays_the_runs_of_the_cpu(learner, gpu):
     ],
     ids=["UCB1", "Hedge", "UCBVI"],
 )
-def test_the_driver_keeps_large_states_in_global_memory(learner, env, horizon, gpu):
-    assert_gpu_plays_like_cpu(gpu, learner, env, horizon, 40, checkpoints=[2])
+def test_the_driver_keeps_large_states_in_global_memory(learner, env, horizon, gpu, narrow_tiles):
+    assert_gpu_plays_like_cpu(gpu, learner, env, horizon, 9, checkpoints=[2])
 
 
 @pytest.mark.parametrize("precision", ["float32", "float64"])
