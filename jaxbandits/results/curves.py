@@ -9,10 +9,10 @@ import numpy as np
 GROUP = 512
 
 
-def _sum_by_halves(terms: Any) -> Any:
+def _pairwise_sum(terms: Any) -> Any:
     """Over the last axis, in an order that is the same in NumPy and on every device."""
-    while (half := terms.shape[-1] // 2) > 0:
-        terms = terms[..., :half] + terms[..., half:]
+    while terms.shape[-1] > 1:
+        terms = terms[..., ::2] + terms[..., 1::2]
     return terms[..., 0]
 
 
@@ -25,11 +25,9 @@ class GroupSums(NamedTuple):
 
     @classmethod
     def of(cls, groups: Any, stored: Callable[[Any], Any] = lambda squares: squares) -> "GroupSums":
-        """The last axis holds a whole group. The squares pass through `stored` before they are added."""
+        """The last axis holds a power of two runs. Their squares pass through `stored` to be added."""
         deviations = groups - groups[..., :1]
-        return cls(
-            groups[..., 0], _sum_by_halves(deviations), _sum_by_halves(stored(deviations * deviations))
-        )
+        return cls(groups[..., 0], _pairwise_sum(deviations), _pairwise_sum(stored(deviations * deviations)))
 
     def moments(self, size: int) -> tuple[np.ndarray, np.ndarray]:
         """The mean, and the sum of squared deviations from it."""
@@ -40,9 +38,9 @@ class GroupSums(NamedTuple):
 def _group_moments(curves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of up to a group of runs, given as (checkpoints, runs)."""
     size = curves.shape[1]
-    if size < GROUP:
+    if missing := 2 ** (size - 1).bit_length() - size:
         # Copies of the first run add nothing to the sums.
-        curves = np.hstack([curves, np.repeat(curves[:, :1], GROUP - size, 1)])
+        curves = np.hstack([curves, np.repeat(curves[:, :1], missing, 1)])
     return GroupSums.of(curves).moments(size)
 
 
@@ -117,10 +115,12 @@ class Curves:
         while self.seen < last:
             filled = self.seen - self._merged.size
             part = block[:, self.seen - first :][:, : GROUP - filled]
-            self._group[:, filled : filled + part.shape[1]] = part
             self.seen += part.shape[1]
+            if part.shape[1] < GROUP:
+                self._group[:, filled : filled + part.shape[1]] = part
+                part = self._group
             if self.seen == self._merged.size + GROUP:
-                self._merged = self._merged.joined(_Moments(GROUP, *_group_moments(self._group)))
+                self._merged = self._merged.joined(_Moments(GROUP, *_group_moments(part)))
 
     def since(self, first: int) -> dict[str, np.ndarray]:
         """What `restore` needs to come here from `first` runs."""

@@ -167,7 +167,7 @@ class Fourier(jb.bandits.Uniform):
     ids=repr,
 )
 def test_what_the_driver_cannot_play_takes_one_path_at_every_size(learner, backend, reason, gpu):
-    small, large = jb.simulate(learner, ARMS, 300).data, jb.simulate(learner, ARMS, **LARGE).data
+    small, large = (jb.simulate(learner, ARMS, 2000, runs, threads=1).data for runs in (1, 5000))
     assert small["backend"] == large["backend"] == backend
     assert reason in large["backend_reason"].item() and not gpu.launches
 
