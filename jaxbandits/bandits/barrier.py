@@ -8,13 +8,18 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.core.checks import namespace
+from jaxbandits.core.drawn import is_current, note_source
 from jaxbandits.core.errors import one_of
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import BanditLearner, WithConstants
 from jaxbandits.core.predictions import Predicting
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.units import Signal
 from jaxbandits_kernels.solvers.numerics import rarely
 from jaxbandits_kernels.solvers.simplex import LOG_BARRIER, Point
+
+# These fields only set the default rate.
+RATE_TUNING = Ignored("max_rate", "path_length", "rate_scale", eta=GIVEN)
 
 
 def log_horizon(problem: Problem) -> float:
@@ -69,7 +74,13 @@ class Descent(NamedTuple):
         return cls(*LOG_BARRIER.pushed(played, arm, loss, rates))
 
     def toward(self, predictions: Array, rates: ArrayLike) -> Point:
-        return LOG_BARRIER.step(self.point, predictions, rates, surplus=self.surplus)
+        point = LOG_BARRIER.step(self.point, predictions, rates, surplus=self.surplus)
+        note_source(point.weights, self.point.dual)
+        return point
+
+    def resumed(self, played: Point, predictions: Array, rates: ArrayLike) -> Point:
+        """The w that an update steps from: `played`, unless other updates have moved w′ since."""
+        return played if is_current(played.weights, self.point.dual) else self.toward(predictions, rates)
 
     def settled(self, rates: ArrayLike) -> "Descent":
         """The same w′, found now, so that the rates may change."""

@@ -7,6 +7,8 @@ from jax import Array
 
 from jaxbandits.bandits.barrier import BarrierOMD, Doubling
 from jaxbandits.core.checks import POSITIVE
+from jaxbandits.core.drawn import as_drawn
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
@@ -50,6 +52,7 @@ class BestOfBothOMD(BarrierOMD):
     eta: float = real(POSITIVE, default=None)
     restart_scale: float = real(POSITIVE, default=None, indirect=True)
     restart_level: float = real(POSITIVE, default=None)
+    overridden = (Ignored("restart_scale", restart_level=GIVEN),)
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
         "published": {"eta": 1 / 162, "restart_scale": 1.0},
         "practical": {"eta": 1.0, "restart_scale": 2.0},
@@ -71,7 +74,7 @@ class BestOfBothOMD(BarrierOMD):
     def update(
         self, state: BestOfBothState, decision: Decision, feedback: Array, key: Array
     ) -> BestOfBothState:
-        arm, weights = decision.action, state.point.weights
+        arm, weights = decision.action, as_drawn(decision, state.point.weights)
         weight = take(weights, arm)
         variance = feedback**2 * (1 - 2 * weight + (weights**2).sum())
         point = LOG_BARRIER.step_at(state.point, arm, feedback / weight, state.doubling.rate)

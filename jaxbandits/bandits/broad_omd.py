@@ -1,14 +1,14 @@
 """Broad-OMD: barrier-regularised optimistic mirror descent."""
 
 from collections.abc import Mapping
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.bandits.barrier import Descent, Doubling, PredictingOMD, capped, log_horizon
+from jaxbandits.bandits.barrier import RATE_TUNING, Descent, Doubling, PredictingOMD, capped, log_horizon
 from jaxbandits.core.checks import POSITIVE
-from jaxbandits.core.ignored import refuse_ignored
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
@@ -66,15 +66,19 @@ class BroadOMD(PredictingOMD):
     doubling: bool = False
     restart_level: float = real(POSITIVE, default=None)
     restart_scale: float = real(POSITIVE, default=None, indirect=True)
+    overridden = (
+        Ignored("path_length", "rate_scale", doubling=True),
+        Ignored("restart_level", "restart_scale", doubling=False),
+        Ignored("restart_scale", restart_level=GIVEN),
+        RATE_TUNING,
+    )
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
         "published": {"max_rate": 1 / 162, "rate_scale": 1.0, "restart_scale": 1.0},
         "practical": {"max_rate": 0.25, "rate_scale": 8.0, "restart_scale": 2.0},
     }
 
     def resolve(self, problem: Problem) -> Self:
-        ignored = ("path_length", "rate_scale") if self.doubling else ("restart_level", "restart_scale")
-        refuse_ignored(self, f"doubling={self.doubling}", *ignored)
-        learner = super().resolve(problem).replace(**dict.fromkeys(ignored))
+        learner = super().resolve(problem)
         if learner.doubling:
             return learner.with_defaults(
                 eta=learner.max_rate, restart_level=Doubling.level(problem, learner.restart_scale)
@@ -83,15 +87,18 @@ class BroadOMD(PredictingOMD):
             return learner
         learner = learner.with_defaults(path_length=2 * problem.horizon)
         balanced = (problem.actions * log_horizon(problem) / (6 * learner.path_length)) ** 0.5
-        return learner.replace(eta=capped(learner.rate_scale * balanced, learner.max_rate))
+        return learner.with_defaults(eta=capped(learner.rate_scale * balanced, learner.max_rate))
 
     def init(self, problem: Problem, key: Array) -> BroadOMDState:
         doubling = Doubling.start(self.eta) if self.doubling else None
         return BroadOMDState(Descent.start(problem.actions), jnp.zeros(problem.actions), doubling)
 
+    def _rate(self, state: BroadOMDState) -> Any:
+        return state.doubling.rate if state.doubling else self.eta
+
     def act(self, state: BroadOMDState, context: Array, key: Array) -> Decision:
         predictions = context if self.prediction == "hint" else state.last_losses
-        rate = state.doubling.rate if state.doubling else self.eta
+        rate = self._rate(state)
         weights, dual = state.descent.toward(predictions, rate)
         info = {"probabilities": weights, "dual": dual, "predictions": predictions, "rate": rate}
         if state.doubling:
@@ -99,9 +106,10 @@ class BroadOMD(PredictingOMD):
         return Decision(categorical(key, weights), info)
 
     def update(self, state: BroadOMDState, decision: Decision, feedback: Array, key: Array) -> BroadOMDState:
-        arm, info = decision
-        point, error = Point(info["probabilities"], info["dual"]), feedback - take(info["predictions"], arm)
-        descent = Descent.after(point, arm, error / take(point.weights, arm), info["rate"])
+        (arm, info), rate = decision, self._rate(state)
+        played, error = Point(info["probabilities"], info["dual"]), feedback - take(info["predictions"], arm)
+        point = state.descent.resumed(played, info["predictions"], rate)
+        descent = Descent.after(point, arm, error / take(played.weights, arm), rate)
         doubling = state.doubling
         if doubling:
             doubling, is_due = doubling.after(error**2, self.restart_level)

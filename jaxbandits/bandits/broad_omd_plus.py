@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.bandits.barrier import (
+    RATE_TUNING,
     Descent,
     PredictingOMD,
     RisingRates,
@@ -16,7 +17,7 @@ from jaxbandits.bandits.barrier import (
     rate_growth,
 )
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, UNIT, Interval
-from jaxbandits.core.ignored import refuse_ignored
+from jaxbandits.core.ignored import Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
@@ -75,6 +76,7 @@ class BroadOMDPlus(PredictingOMD):
     increasing: bool = True
     growth: float = real(Interval(1), default=None)
     mixing: float = real(UNIT, default=None)
+    overridden = (Ignored("growth", "mixing", "rate_scale", increasing=False), RATE_TUNING)
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
         "published": {"max_rate": 1 / 810, "rate_scale": 1 / 60},
         # A cap of 1/8 calibrates as well, but can lose the best arm for good where the gap is small.
@@ -82,16 +84,13 @@ class BroadOMDPlus(PredictingOMD):
     }
 
     def resolve(self, problem: Problem) -> Self:
-        ignored = () if self.increasing else ("growth", "mixing", "rate_scale")
-        refuse_ignored(self, "increasing=False", *ignored)
-        learner, log = super().resolve(problem).replace(**dict.fromkeys(ignored)), log_horizon(problem)
-        if learner.increasing:
-            learner = learner.with_defaults(growth=rate_growth(problem), mixing=1 / problem.horizon)
+        learner, log = super().resolve(problem), log_horizon(problem)
+        learner = learner.with_defaults(growth=rate_growth(problem), mixing=1 / problem.horizon)
         if learner.eta is not None:
             return learner
         learner = learner.with_defaults(path_length=problem.horizon)
         scale = learner.rate_scale / log**0.5 if learner.increasing else (problem.actions * log / 6) ** 0.5
-        return learner.replace(eta=capped(scale / learner.path_length**0.5, learner.max_rate))
+        return learner.with_defaults(eta=capped(scale / learner.path_length**0.5, learner.max_rate))
 
     def init(self, problem: Problem, key: Array) -> BroadOMDPlusState:
         arms = problem.actions
@@ -108,9 +107,10 @@ class BroadOMDPlus(PredictingOMD):
         self, state: BroadOMDPlusState, decision: Decision, feedback: Array, key: Array
     ) -> BroadOMDPlusState:
         (arm, info), schedule = decision, state.schedule
-        point, probabilities = Point(info["weights"], info["dual"]), info["probabilities"]
+        played, probabilities = Point(info["weights"], info["dual"]), info["probabilities"]
+        point = state.descent.resumed(played, info["predictions"], schedule.rates)
         prediction, chance, weight, rate = take(
-            (info["predictions"], probabilities, point.weights, schedule.rates), arm
+            (info["predictions"], probabilities, played.weights, schedule.rates), arm
         )
         surprise = (feedback - prediction) / chance
         corrected = surprise * (1 + self.correction * rate * weight * surprise)

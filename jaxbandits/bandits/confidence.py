@@ -8,7 +8,7 @@ from jax import Array
 from jaxbandits.bandits.index import IndexPolicy
 from jaxbandits.bandits.tally import Summary
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE
-from jaxbandits.core.ignored import refuse_ignored
+from jaxbandits.core.ignored import Ignored
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
 from jaxbandits_kernels.solvers.numerics import at_least
@@ -40,11 +40,9 @@ class MOSS(IndexPolicy):
     c: float = real(NON_NEGATIVE, default=1.0)
     fair_share: float = real(POSITIVE, default=None)
     anytime: bool = False
+    overridden = (Ignored("fair_share", anytime=True),)
 
     def resolve(self, problem: Problem) -> Self:
-        if self.anytime:
-            refuse_ignored(self, "anytime=True", "fair_share")
-            return self
         return self.with_defaults(fair_share=problem.horizon / problem.actions)
 
     def terms(self, summary: Summary) -> Array | None:

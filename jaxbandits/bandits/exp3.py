@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE
+from jaxbandits.core.drawn import as_drawn, is_current, note_source
 from jaxbandits.core.learner import BanditLearner, Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
@@ -57,12 +58,14 @@ class Exp3(BanditLearner):
 
     def act(self, state: Exp3State, context: None, key: Array) -> Decision:
         urn = state.urn
-        return Decision(urn.index_at(uniform(key)), {"probabilities": urn.weights / urn.total})
+        return Decision(
+            urn.index_at(uniform(key)), {"probabilities": note_source(urn.weights / urn.total, urn.weights)}
+        )
 
     def update(self, state: Exp3State, decision: Decision, feedback: Array, key: Array) -> Exp3State:
         arm = decision.action
         log_weight, weight = take((state.log_weights, state.urn.weights), arm)
-        log_weight -= self._penalty(feedback, weight, state.urn.total)
+        log_weight -= self._penalty(feedback, *_chance(decision, state.urn, weight))
         urn = state.urn.with_weight(arm, jnp.exp(log_weight))
         return rarely(
             urn.total < _LEAST_TOTAL, _rescale, Exp3State(put(state.log_weights, arm, log_weight), urn)
@@ -109,6 +112,17 @@ class Exp3IX(Exp3):
 
     def _penalty(self, loss: Array, weight: Array, total: Array) -> Array:
         return super()._penalty(loss, weight + self.gamma * total, total)
+
+
+def _chance(decision: Decision, urn: Urn, weight: Array) -> tuple[Array, Array]:
+    """The probability that the arm was drawn with, as a ratio: weight/total, unless that has changed."""
+    total = urn.total
+    probabilities = as_drawn(decision, urn.weights / total)
+    if is_current(probabilities, urn.weights):
+        return weight, total
+    chance = take(probabilities, decision.action)
+    is_same = chance == take(urn.weights / total, decision.action)
+    return jnp.where(is_same, weight, chance), jnp.where(is_same, total, 1)
 
 
 def _rescale(state: Exp3State) -> Exp3State:

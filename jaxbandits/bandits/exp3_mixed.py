@@ -9,6 +9,7 @@ from jax import Array
 from jaxbandits.bandits.barrier import mixed
 from jaxbandits.bandits.estimates import only_at
 from jaxbandits.core.checks import NON_NEGATIVE, Interval, namespace
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import BanditLearner, Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
@@ -49,6 +50,7 @@ class Exp3P(BanditLearner):
     gamma: float = real(_SHARE, default=None)
     beta: float = real(NON_NEGATIVE, default=None)
     delta: float = real(_SHARE, default=0.05, indirect=True)
+    overridden = (Ignored("delta", beta=GIVEN),)
 
     @property
     def signal(self) -> Signal:
@@ -106,6 +108,7 @@ class Exp3S(BanditLearner):
     gamma: float = real(_SHARE, default=None)
     alpha: float = real(NON_NEGATIVE, default=None)
     switches: float = real(NON_NEGATIVE, default=1.0, indirect=True)
+    overridden = (Ignored("switches", gamma=GIVEN),)
 
     @property
     def signal(self) -> Signal:

@@ -5,8 +5,10 @@ from typing import NamedTuple, Self
 from jax import Array
 
 from jaxbandits.bandits.barrier import RisingRates, capped, rate_growth
-from jaxbandits.core.checks import POSITIVE, Interval, is_traced, namespace
+from jaxbandits.core.checks import POSITIVE, Interval, fails, namespace, rounding
+from jaxbandits.core.drawn import as_drawn
 from jaxbandits.core.errors import InputError
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import BanditLearner, Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
@@ -53,17 +55,18 @@ class IncreasingRateOMD(BanditLearner):
     delta: float = real(Interval(0, 0.5, open=True), default=0.05, indirect=True)
     growth: float = real(Interval(1), default=None)
     floor: float = real(Interval(0, 1, open=True), default=None)
+    overridden = (Ignored("best_loss", "delta", eta=GIVEN),)
 
     def resolve(self, problem: Problem) -> Self:
         arms = problem.actions
         learner = self.with_defaults(growth=rate_growth(problem), floor=1 / max(problem.horizon, 2 * arms))
-        if not is_traced(learner.floor) and learner.floor * arms > 1:
+        if fails(learner.floor * arms > 1 + rounding(learner.floor), learner.floor):
             raise InputError(f"IncreasingRateOMD's floor is {learner.floor:g}, but must be at most 1/{arms}.")
         if learner.eta is not None:
             return learner
         learner = learner.with_defaults(best_loss=problem.horizon)
         confidence = -namespace(self.delta).log(self.delta)
-        return learner.replace(eta=capped((arms * confidence / learner.best_loss) ** 0.5, 0.5))
+        return learner.with_defaults(eta=capped((arms * confidence / learner.best_loss) ** 0.5, 0.5))
 
     def init(self, problem: Problem, key: Array) -> IncreasingRateState:
         arms = problem.actions
@@ -77,9 +80,8 @@ class IncreasingRateOMD(BanditLearner):
         self, state: IncreasingRateState, decision: Decision, feedback: Array, key: Array
     ) -> IncreasingRateState:
         arm, rates = decision.action, state.schedule.rates
-        point = LOG_BARRIER.step_at(
-            state.point, arm, feedback / take(state.point.weights, arm), rates, self.floor
-        )
+        chance = take(as_drawn(decision, state.point.weights), arm)
+        point = LOG_BARRIER.step_at(state.point, arm, feedback / chance, rates, self.floor)
         return IncreasingRateState(point, state.schedule.after(point.weights, self.growth))
 
     def is_healthy(self, state: IncreasingRateState) -> Array:

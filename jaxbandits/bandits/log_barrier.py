@@ -6,6 +6,7 @@ from typing import Self
 from jax import Array
 
 from jaxbandits.core.checks import POSITIVE
+from jaxbandits.core.drawn import as_drawn
 from jaxbandits.core.learner import BanditLearner, Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
@@ -55,7 +56,9 @@ class LogBarrierOMD(BanditLearner):
 
     def update(self, state: Point, decision: Decision, feedback: Array, key: Array) -> Point:
         arm = decision.action
-        return LOG_BARRIER.step_at(state, arm, feedback / take(state.weights, arm), self.eta)
+        return LOG_BARRIER.step_at(
+            state, arm, feedback / take(as_drawn(decision, state.weights), arm), self.eta
+        )
 
     def faster(self, factor: Array) -> Self:
         return self.replace(eta=factor * self.eta)

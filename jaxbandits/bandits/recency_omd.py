@@ -6,9 +6,10 @@ from typing import ClassVar, NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.bandits.barrier import BarrierOMD, capped, log_horizon
+from jaxbandits.bandits.barrier import RATE_TUNING, BarrierOMD, capped, log_horizon
 from jaxbandits.bandits.estimates import only_at
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE
+from jaxbandits.core.drawn import as_drawn
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
@@ -22,6 +23,11 @@ class RecencyOMDState(NamedTuple):
     last_arm: Array
     last_loss: Array
     lean: Array
+
+    @property
+    def probabilities(self) -> Array:
+        weights = self.point.weights
+        return (1 - self.lean) * weights + only_at(self.last_arm, self.lean, len(weights))
 
 
 class RecencyOMD(BarrierOMD):
@@ -58,6 +64,7 @@ class RecencyOMD(BarrierOMD):
     path_length: float = real(POSITIVE, default=None, indirect=True)
     rate_scale: float = real(POSITIVE, default=None, indirect=True)
     bias: float = real(NON_NEGATIVE, default=8.0)
+    overridden = (RATE_TUNING,)
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
         "published": {"max_rate": 1 / 162, "rate_scale": 1.0},
         "practical": {"max_rate": 0.125, "rate_scale": 8.0},
@@ -69,23 +76,20 @@ class RecencyOMD(BarrierOMD):
             return learner
         learner = learner.with_defaults(path_length=problem.horizon)
         balanced = (problem.actions * log_horizon(problem) / (16 * learner.path_length)) ** 0.5
-        return learner.replace(eta=capped(learner.rate_scale * balanced, learner.max_rate))
+        return learner.with_defaults(eta=capped(learner.rate_scale * balanced, learner.max_rate))
 
     def init(self, problem: Problem, key: Array) -> RecencyOMDState:
         return RecencyOMDState(LOG_BARRIER.uniform(problem.actions), jnp.int32(0), *jnp.zeros(2))
 
     def act(self, state: RecencyOMDState, context: None, key: Array) -> Decision:
-        weights = state.point.weights
-        probabilities = (1 - state.lean) * weights + only_at(state.last_arm, state.lean, len(weights))
+        probabilities = state.probabilities
         return Decision(categorical(key, probabilities), {"probabilities": probabilities, "lean": state.lean})
 
     def update(
         self, state: RecencyOMDState, decision: Decision, feedback: Array, key: Array
     ) -> RecencyOMDState:
         arm = decision.action
-        chance = (1 - state.lean) * take(state.point.weights, arm) + jnp.where(
-            arm == state.last_arm, state.lean, 0
-        )
+        chance = take(as_drawn(decision, state.probabilities), arm)
         # The prediction, being the same for all arms, does not move the point.
         surprise = (feedback - state.last_loss) / chance
         odds = self.bias * self.eta * (1 - feedback)

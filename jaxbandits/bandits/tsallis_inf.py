@@ -7,6 +7,7 @@ from jax import Array
 
 from jaxbandits.bandits.estimates import only_at
 from jaxbandits.core.checks import POSITIVE
+from jaxbandits.core.drawn import as_drawn
 from jaxbandits.core.errors import one_of
 from jaxbandits.core.learner import BanditLearner, Decision
 from jaxbandits.core.module import real
@@ -72,9 +73,10 @@ class TsallisINF(BanditLearner):
         # 1 − ηₜ₊₁/ηₜ, in a form that keeps its digits when t is large.
         shrinkage = 1 / (t + 1 + jnp.sqrt(t * (t + 1)))
         arm, rate = decision.action, self.scale / (2 * jnp.sqrt(t + 1))
-        weight, dual = take(weights, arm), dual - shrinkage * dual
+        drawn = as_drawn(decision, weights)
+        weight, dual = take(drawn, arm), dual - shrinkage * dual
         if self.estimator == "reduced_variance":
-            baseline = jnp.where(weights * t >= self.scale**2, 0.5, 0.0)
+            baseline = jnp.where(drawn * t >= self.scale**2, 0.5, 0.0)
             estimate = only_at(arm, (feedback - take(baseline, arm)) / weight, len(dual)) + baseline
             point = TSALLIS.step(state.point, rate * estimate + (dual - state.point.dual), 1.0)
         else:

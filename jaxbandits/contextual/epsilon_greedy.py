@@ -11,6 +11,7 @@ from jaxbandits.contextual.policies import Leader, indicator
 from jaxbandits.contextual.remapping import Remapping, WithRemapping
 from jaxbandits.core.checks import UNIT, namespace
 from jaxbandits.core.contextual import Context
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits_kernels.solvers.samplers import categorical, random_words, uniform_from
@@ -55,6 +56,7 @@ class ContextualEpsilonGreedy(_FollowsLeader, kw_only=True):
     """
 
     epsilon: float = real(UNIT, default=None)
+    overridden = (Ignored("log_size", epsilon=GIVEN),)
 
     def resolve(self, problem: Any) -> Self:
         learner = self._with_policies(problem)
@@ -114,6 +116,8 @@ class EpsilonGreedyAR(_FollowsLeader, RemappedGreedy):
         Wei, Luo and Agarwal (2020), Taking a hint: how to leverage loss predictors in contextual bandits?
         Algorithm 17, Option I, and Theorem 19 of the thesis.
     """
+
+    overridden = (Ignored("log_size", "error", mu=GIVEN, sigma=GIVEN),)
 
     def resolve(self, problem: Any) -> Self:
         learner, error, horizon = self._with_policies(problem), self._total_error(problem), problem.horizon

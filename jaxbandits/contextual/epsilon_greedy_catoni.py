@@ -11,6 +11,7 @@ from jaxbandits.contextual.epsilon_greedy import RemappedGreedy, tie_breaker
 from jaxbandits.contextual.policies import Leader
 from jaxbandits.core.checks import POSITIVE, Interval, namespace, whole_number
 from jaxbandits.core.contextual import Context
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits_kernels.solvers.catoni import influence
@@ -70,6 +71,7 @@ class EpsilonGreedyARC(RemappedGreedy, kw_only=True):
     confidence: float = real(POSITIVE, default=None)
     tolerance: float = real(Interval(1e-12), default=None, indirect=True)
     slots: int = None  # type: ignore[assignment]
+    overridden = (Ignored("log_size", mu=GIVEN, sigma=GIVEN, confidence=GIVEN),)
 
     def __post_init__(self) -> None:
         super().__post_init__()

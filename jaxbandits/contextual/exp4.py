@@ -10,9 +10,10 @@ from jaxbandits.bandits.estimates import importance_weighted
 from jaxbandits.contextual.oracle import WithClass
 from jaxbandits.contextual.policy_list import PolicyList
 from jaxbandits.contextual.remapping import Remapping, WithRemapping
-from jaxbandits.core.checks import NON_NEGATIVE, UNIT, is_traced
+from jaxbandits.core.checks import NON_NEGATIVE, UNIT, fails
 from jaxbandits.core.contextual import Context
 from jaxbandits.core.errors import InputError
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits_kernels.solvers.numerics import put, rarely, take
@@ -142,13 +143,15 @@ class Exp4OAR(_ExponentialWeights, WithRemapping, kw_only=True):
         Algorithm 16 and Theorem 18 of the thesis.
     """
 
+    overridden = (Ignored("error", eta=GIVEN, sigma=GIVEN),)
+
     def resolve(self, problem: Any) -> Self:
         arms, horizon, error = problem.actions, problem.horizon, self._total_error(problem)
         mu = min(arms * problem.log_policies / math.sqrt(horizon), 1)
         learner = self._with_policies(problem).with_defaults(error=error, mu=mu)
         if self.eta is not None and self.sigma is not None:
             return learner
-        if not is_traced(learner.mu) and learner.mu == 0:
+        if fails(learner.mu == 0, learner.mu):
             raise InputError("With mu=0, Exp4OAR has no default eta or sigma. Give both.")
         return learner.with_defaults(
             eta=(learner.mu * problem.log_policies / (arms**2 * error)) ** 0.5,

@@ -9,10 +9,10 @@ from jax.typing import ArrayLike
 from jaxbandits.contextual.oracle import WithClass
 from jaxbandits.contextual.planning import Plan, Planning
 from jaxbandits.contextual.policies import features_of
-from jaxbandits.contextual.regression import OwnRegression, Regression, regression_for
+from jaxbandits.contextual.regression import FiniteClass, OwnRegression, Regression, regression_for
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE
 from jaxbandits.core.contextual import Context
-from jaxbandits.core.ignored import refuse_ignored
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import real
 from jaxbandits_kernels.solvers.samplers import categorical
@@ -29,10 +29,20 @@ def inverse_gap_weights(losses: Array, gamma: ArrayLike) -> Array:
 
 
 def _with_ridge(learner: Any, problem: Any) -> Any:
-    if problem.regressors is None:
-        return learner.with_defaults(ridge=1.0)
-    refuse_ignored(learner, "a world that has regressors", "ridge")
-    return learner
+    return learner.with_defaults(ridge=1.0) if problem.regressors is None else learner
+
+
+# These hold once `resolve` has filled in the regression.
+_RIDGE = Ignored(
+    "ridge",
+    when=lambda learner: isinstance(learner.regression, FiniteClass),
+    cause="a world that has regressors",
+)
+_RATE = Ignored(
+    "rate",
+    when=lambda learner: not isinstance(learner.regression, FiniteClass | None),
+    cause="a world without regressors",
+)
 
 
 class SquareCB(WithClass, WithConstants, kw_only=True):
@@ -71,13 +81,12 @@ class SquareCB(WithClass, WithConstants, kw_only=True):
     constants: str = "practical"
     # Filled in by `resolve`.
     regression: Regression = None  # type: ignore[assignment]
+    overridden = (Ignored("scale", gamma=GIVEN), _RIDGE, _RATE)
     presets: ClassVar = {"published": {"scale": 1.0}, "practical": {"scale": 100.0}}
 
     def resolve(self, problem: Any) -> Self:
         learner = _with_ridge(super().resolve(problem), problem)
-        if problem.regressors is None:
-            refuse_ignored(self, "a world without regressors", "rate")
-        else:
+        if problem.regressors is not None:
             learner = learner.with_defaults(rate=0.5)
         regression = regression_for(problem, learner.ridge, learner.rate)
         gamma = (problem.actions * problem.horizon / (2 * regression.log_size(problem.horizon))) ** 0.5
@@ -135,6 +144,7 @@ class FALCON(Planning, kw_only=True):
     ridge: float = real(POSITIVE, default=None)
     # Filled in by `resolve`.
     regression: Regression | OwnRegression = None  # type: ignore[assignment]
+    overridden = (*Planning.overridden, Ignored("ridge", oracle=GIVEN, cause="an oracle"), _RIDGE)
     presets: ClassVar = {
         "published": {"scale": 1.0, "growth": 2.0, "optimism": 1.0},
         "practical": {"scale": 100.0, "growth": 1.25, "optimism": 0.4},
@@ -148,8 +158,6 @@ class FALCON(Planning, kw_only=True):
     }
 
     def resolve(self, problem: Any) -> Self:
-        if self.oracle:
-            refuse_ignored(self, "an oracle", "ridge")
         learner = self if self.oracle else _with_ridge(self, problem)
         regression = regression_for(problem, learner.ridge)
         learner = learner.with_defaults(log_size=regression.log_size(problem.horizon))

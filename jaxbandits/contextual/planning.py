@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from jaxbandits.contextual.oracle import WithOracle
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, Interval, namespace
 from jaxbandits.core.contextual import Context
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
@@ -41,6 +42,7 @@ class Planning(WithOracle, WithConstants, kw_only=True):
     optimism: float = real(NON_NEGATIVE, default=None, indirect=True)
     delta: float = real(Interval(0, 1, open=True), default=0.05, indirect=True)
     confidence: float = real(POSITIVE, default=None, indirect=True)
+    overridden: ClassVar[tuple[Ignored, ...]] = (Ignored("log_size", "delta", confidence=GIVEN),)
 
     @property
     def signal(self) -> Signal:

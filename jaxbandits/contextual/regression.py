@@ -101,7 +101,7 @@ class _Ridge(Regression):
         return coefficients + gain * (residual / spread), roots - shrink[:, :, None] * whitened[:, None]
 
 
-class _FiniteClass(Regression):
+class FiniteClass(Regression):
     """Online, it averages the functions with weights exp(−`rate` · squared error)."""
 
     # None if it only fits batches.
@@ -158,7 +158,7 @@ def regression_for(problem: ContextualProblem, ridge: float, rate: float | None 
     """Over the world's regressors if it has any, else its features and a constant, else its contexts."""
     sizes = problem.contexts, problem.actions
     if problem.regressors is not None:
-        return _FiniteClass(*sizes, rate, problem.regressors.reshape(len(problem.regressors), -1).T)
+        return FiniteClass(*sizes, rate, problem.regressors.reshape(len(problem.regressors), -1).T)
     if problem.features is not None:
         features = namespace(problem.features).pad(problem.features, ((0, 0), (0, 1)), constant_values=1)
         return _Ridge(*sizes, ridge, features)

@@ -2,17 +2,26 @@
 
 import math
 import numbers
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
+import jax.extend.core
+import jax.numpy as jnp
 import numpy as np
 
 from jaxbandits.core.errors import InputError
 
+# What a traced check allows for rounding, as a share. It may run in float32, where others run in float64.
+_TRACED_ROUNDING = 4e-6
+_COLLECTING: ContextVar[tuple[Any, list[Any]] | None] = ContextVar("collecting", default=None)
+
 
 def is_traced(value: Any) -> bool:
-    """Whether `value` belongs to a caller's `jit` or `vmap`, so that its numbers cannot be checked."""
+    """Whether `value` belongs to a caller's `jit` or `vmap`, so that its numbers are not known."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
 
 
@@ -26,7 +35,42 @@ def refuse_traced(name: str, value: Any) -> None:
 
 def namespace(*arrays: Any) -> Any:
     """NumPy, which computes in float64 without compiling, unless the arrays are traced."""
-    return jax.numpy if is_traced(arrays) else np
+    return jnp if is_traced(arrays) else np
+
+
+@contextmanager
+def traced_checks() -> Iterator[list[Any]]:
+    """Collects the checks that cannot raise, since their values are traced, as flags that mean failure.
+
+    An enclosing collector gets them too.
+    """
+    faults: list[Any] = []
+    token = _COLLECTING.set((jax.extend.core.get_opaque_trace_state(), faults))
+    try:
+        yield faults
+    finally:
+        _COLLECTING.reset(token)
+        _report(faults)
+
+
+def _report(faults: list[Any]) -> None:
+    collecting = _COLLECTING.get()
+    # A flag must not escape from an inner `jit` or loop.
+    if collecting and collecting[0] == jax.extend.core.get_opaque_trace_state():
+        collecting[1].extend(faults)
+
+
+def fails(is_wrong: Any, values: Any) -> bool:
+    """Whether any of `is_wrong` holds. If `values` are traced it is False, and `traced_checks` is told."""
+    if not is_traced(values):
+        return bool(np.any(is_wrong))
+    _report([jnp.any(is_wrong)])
+    return False
+
+
+def rounding(values: Any) -> float:
+    """The share by which a check of `values` should widen its limits."""
+    return _TRACED_ROUNDING if is_traced(values) else 0.0
 
 
 @dataclass(frozen=True)
@@ -45,15 +89,13 @@ class Interval:
         return "finite"
 
     def check(self, name: str, values: Any, remedy: str = "") -> None:
-        if is_traced(values):
-            return
-        values = np.asarray(values)
-        inside = (
-            np.isfinite(values)
-            & (values > self.low if self.open else values >= self.low)
-            & (values <= self.high)
-        )
-        if not inside.all():
+        low, high = self.low, self.high
+        xp = namespace(values, low, high)
+        values = xp.asarray(values)
+        if share := rounding((values, low, high)):
+            low, high = low - share * abs(low), high + share * abs(high)
+        inside = xp.isfinite(values) & (values > self.low if self.open else values >= low) & (values <= high)
+        if fails(~inside, (values, low, high)):
             place = np.unravel_index(np.argmin(inside), values.shape)
             index = f"[{', '.join(map(str, place))}]" if place else ""
             raise InputError(f"{name}{index} is {values[place]:.15g}, but must be {self}. {remedy}".strip())

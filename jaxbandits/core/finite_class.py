@@ -10,6 +10,7 @@ from jax import Array
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, Interval, is_traced, namespace, whole_number
 from jaxbandits.core.corruption import RegretBound
 from jaxbandits.core.errors import InputError
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import WithConstants
 from jaxbandits.core.module import real
 
@@ -24,6 +25,7 @@ class OverFiniteClass(WithConstants, kw_only=True):
     delta: float = real(Interval(0, 1, open=True), default=0.05, indirect=True)
     log_factor: float = real(POSITIVE, default=None)
     constants: str = "practical"
+    overridden = (Ignored("delta", log_factor=GIVEN),)
 
     @property
     def corruption_weight(self) -> Any:

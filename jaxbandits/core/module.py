@@ -1,26 +1,39 @@
 """Frozen dataclasses that are pytrees: the common form of learners and environments."""
 
 import dataclasses
+import functools
 import hashlib
 import numbers
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from types import MappingProxyType, NoneType
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import jax
 import numpy as np
 
-from jaxbandits.core.checks import Domain, Interval, check_flag, float_array, is_traced, refuse_traced
+from jaxbandits.core.annotations import defining_scope, is_discrete, types_of
+from jaxbandits.core.checks import (
+    Domain,
+    Interval,
+    check_flag,
+    float_array,
+    is_traced,
+    refuse_traced,
+    traced_checks,
+)
 from jaxbandits.core.errors import InputError, one_of
+from jaxbandits.core.ignored import Ignored
 
-_STATIC_ANNOTATION = re.compile(r"(int|bool|str)( \| None)?")
+_FAULTS = "_traced_faults"
 _LARGEST_DESCRIBED_ARRAY = 10_000
 
 
 def static(*, default: Any = dataclasses.MISSING, kw_only: bool = False) -> Any:
     """A hashable field that shapes the computation, so that each value compiles anew.
 
-    Fields annotated `int`, `bool` or `str` are static without it.
+    Fields whose type holds only integers, flags, strings or enumerations are static without it.
     """
     return dataclasses.field(default=default, kw_only=kw_only, metadata={"static": True})
 
@@ -40,8 +53,47 @@ def real(
 
 
 def _is_static(field: dataclasses.Field[Any]) -> bool:
-    annotation = field.type.__name__ if isinstance(field.type, type) else str(field.type)
-    return field.metadata.get("static", False) or bool(_STATIC_ANNOTATION.fullmatch(annotation))
+    return field.metadata.get("static", False)
+
+
+def _classify_fields(cls: Any, scope: Mapping[str, Any]) -> None:
+    """Note what the type of each new field implies. Subclasses share the `Field`."""
+    for field in dataclasses.fields(cls):
+        if "flag" not in field.metadata:
+            found = {"static": True, "discrete": True} if is_discrete(field.type, scope) else {}
+            kinds = types_of(field.type, scope)
+            found["flag"] = all(kind in (bool, NoneType) for kind in kinds)
+            found["optional"] = NoneType in kinds
+            field.metadata = MappingProxyType(found | dict(field.metadata))
+        elif field.name in vars(cls):
+            raise InputError(
+                f"{cls.__name__}'s {field.name} has no annotation, so the inherited default would be used. "
+                f"Write {field.name}: TYPE = {vars(cls)[field.name]!r}."
+            )
+
+
+@contextmanager
+def _keeping_faults(module: "Module") -> Iterator[None]:
+    """Checks of traced values cannot always be repeated, since `__post_init__` may normalise them."""
+    with traced_checks() as faults:
+        yield
+    if faults:
+        vars(module)[_FAULTS] = faults
+
+
+def _checked(init: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(init)
+    def __init__(self: "Module", *arguments: Any, **fields: Any) -> None:
+        with _keeping_faults(self):
+            init(self, *arguments, **fields)
+        self.refuse_ignored()
+
+    return __init__
+
+
+def _hashable(value: Any) -> Any:
+    value = value.tolist() if isinstance(value, np.ndarray | jax.Array) else value
+    return tuple(map(_hashable, value)) if type(value) in (list, tuple) else value
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static, real))
@@ -49,9 +101,13 @@ class Module:
     """Subclasses are frozen dataclasses, and pytrees whose leaves are their fields that are not static."""
 
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
+    # The fields that others may leave without effect. Setting one in that case is refused.
+    overridden: ClassVar[tuple[Ignored, ...]] = ()
 
     def __init_subclass__(cls, kw_only: bool = False) -> None:
         dataclasses.dataclass(cls, frozen=True, eq=False, repr=False, kw_only=kw_only)
+        _classify_fields(cls, defining_scope())
+        cls.__init__ = _checked(cls.__init__)  # type: ignore[method-assign]
         fixed = [field.name for field in dataclasses.fields(cls) if _is_static(field)]
         leaves = cls.leaf_fields()
 
@@ -73,8 +129,12 @@ class Module:
             value, name = getattr(self, field.name), f"{type(self).__name__}'s {field.name}"
             if _is_static(field):
                 refuse_traced(name, value)
-                if field.type in (bool, "bool"):
+                if field.metadata.get("discrete"):
+                    self._set(field.name, value := _hashable(value))
+                if field.metadata.get("flag") and not (value is None and field.metadata["optional"]):
                     check_flag(name, value)
+                if "domain" in field.metadata and value is not None:
+                    field.metadata["domain"].interval.check(name, float_array(name, value))
             elif "domain" in field.metadata and not (value is None and field.default is None):
                 if isinstance(value, bool):
                     raise InputError(f"{name} must be a number, but is {value}.")
@@ -121,7 +181,45 @@ class Module:
                     raise InputError(f"{path} names nothing: {type(self).__name__}'s {name} has no fields.")
                 value = inner.replace(**{rest[0]: value})
             direct[name] = value
-        return dataclasses.replace(self, **direct)
+        copy = self.rebuilt(**direct)
+        # What `resolve` filled in is already without effect, and is kept as a record.
+        copy.refuse_ignored(but=self.ignored_fields().keys() - direct.keys())
+        return copy
+
+    def with_defaults(self, **defaults: Any) -> Self:
+        """A copy in which those of these fields that are None take the given values.
+
+        Fields that the chosen variant does not use stay None.
+        """
+        unused = {
+            name for rule in self.overridden if rule.is_choice and rule.holds(self) for name in rule.names
+        }
+        missing = (name for name in defaults if getattr(self, name) is None and name not in unused)
+        return self.rebuilt(**{name: defaults[name] for name in missing})
+
+    def rebuilt(self, **changes: Any) -> Self:
+        """A copy with these fields changed. Their values are checked, but not whether they have an effect."""
+        copy = object.__new__(type(self))
+        vars(copy).update(
+            {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}, **changes
+        )
+        with _keeping_faults(copy):
+            copy.__post_init__()
+        return copy
+
+    def ignored_fields(self, is_wrapped: bool = True) -> dict[str, Ignored]:
+        """The fields that have no effect, each with the first rule that says so."""
+        rules = (rule for rule in reversed(self.overridden) if not (is_wrapped and rule.unless_wrapped))
+        return {name: rule for rule in rules if rule.holds(self) for name in rule.names}
+
+    def refuse_ignored(self, but: Collection[str] = (), is_wrapped: bool = True) -> None:
+        """Raise `InputError` if a field that has no effect is not at its default."""
+        for name, rule in self.ignored_fields(is_wrapped).items():
+            if name not in but and not _is_default(getattr(self, name), self.default_of(name)):
+                raise rule.refusal(self, name)
+
+    def default_of(self, name: str) -> Any:
+        return self.__dataclass_fields__[name].default
 
     def __repr__(self) -> str:
         changed = [
@@ -130,6 +228,32 @@ class Module:
             if not _is_default(value := getattr(self, field.name), field.default)
         ]
         return f"{type(self).__name__}({', '.join(changed)})"
+
+
+def map_modules(function: Callable[[Any], Any], tree: Any) -> Any:
+    """`tree` with each module replaced by `function` of it, the innermost first."""
+
+    def mapped(node: Any) -> Any:
+        if not isinstance(node, Module):
+            return node
+        children, structure = jax.tree.flatten(node, lambda child: child is not node)
+        return function(jax.tree.unflatten(structure, map_modules(function, children)))
+
+    return jax.tree.map(mapped, tree, is_leaf=lambda node: isinstance(node, Module))
+
+
+def traced_faults(tree: Any) -> list[Any]:
+    """The flags of `traced_checks` for every module in `tree` that holds traced values."""
+    faults = []
+    for module in jax.tree.leaves(tree, lambda node: isinstance(node, Module)):
+        if isinstance(module, Module) and is_traced(module):
+            faults += traced_faults([getattr(module, name) for name in module.leaf_fields()])
+            # JAX skips the checks when it rebuilds a module, and those of some cannot take tracers.
+            with traced_checks() as own, suppress(InputError, TypeError):
+                if _FAULTS not in vars(module):
+                    module.rebuilt()
+            faults += vars(module).get(_FAULTS, own)
+    return faults
 
 
 def _is_default(value: Any, default: Any) -> bool:

@@ -3,6 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import jax.numpy as jnp
+
+from jaxbandits.core.errors import InputError
+from jaxbandits.core.streams import Draws, run_words, seed_words
+from jaxbandits.engine.devices import on_host
+from jaxbandits.engine.game import Game
 from jaxbandits.results.result import Result
 
 
@@ -17,6 +23,15 @@ class Failure(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.learner} failed numerically in run {self.run}, round {self.round}"
+
+
+def refuse_drawn_instance(game: Game, seed: int, run: int) -> None:
+    """Start a failed run's world again without tracing, so that a check that it failed can say why."""
+    try:
+        with on_host():
+            game.world.init(Draws(run_words(seed_words(seed), run), jnp.int32(0)))
+    except InputError as error:
+        raise InputError(f"The instance drawn for run {run} is not valid. {error}") from None
 
 
 class NumericalError(ArithmeticError):

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandits.core.checks import traced_checks
 from jaxbandits.core.comparators import Comparator, Fixed, FixedPlay, Tracker, switches_allowed
 from jaxbandits.core.environment import Environment, World
 from jaxbandits.core.errors import InputError
@@ -26,6 +27,12 @@ class RunState(NamedTuple):
     comparator: Wide | None
     # The first round, from 1, that failed numerically; 0 if none has.
     failed_round: Array
+
+    def failed_if(self, faults: list[Array]) -> "RunState":
+        """A run whose input failed a traced check fails in its first round."""
+        if not faults:
+            return self
+        return self._replace(failed_round=jnp.where(jnp.stack(faults).any(), 1, self.failed_round))
 
 
 class Game(Module):
@@ -58,14 +65,24 @@ class Game(Module):
         with on_host():
             problem = env.problem(learner.setting, horizon)
             tracker = _tracker(env.comparator if comparator is None else comparator, env, problem)
-            return cls(learner.resolve(problem), env.world_for(problem, learner.signal), problem, tracker)
+            resolved = learner.resolve(problem)
+            # In a learner that was resolved before, the overriding field may be no more than a default.
+            if any(
+                getattr(learner, name) is None and getattr(resolved, name, None) is not None
+                for name in learner.leaf_fields()
+            ):
+                learner.refuse_ignored(but=learner.ignored_fields(), is_wrapped=False)
+            return cls(resolved, env.world_for(problem, learner.signal), problem, tracker)
 
     def start(self, words: Array) -> RunState:
         draws = Draws(words, jnp.int32(0))
         learner = self.learner.init(self.problem, draws.learner_key(INIT))
         totals = self.tracker.init() if self.tracker else None
-        state = RunState(words, learner, self.world.init(draws), Wide.zeros(), totals, jnp.int32(0))
-        return jax.tree.map(_strongly_typed, state)
+        # A world may draw an instance of its own for the run.
+        with traced_checks() as faults:
+            world = self.world.init(draws)
+        state = RunState(words, learner, world, Wide.zeros(), totals, jnp.int32(0))
+        return jax.tree.map(_strongly_typed, state.failed_if(faults))
 
     def play(self, state: RunState, t: Array) -> tuple[RunState, Decision, Any]:
         """Round `t`, from 0. Returns the next state, the learner's decision and its feedback."""

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits.core.checks import is_traced, whole_number
+from jaxbandits.core.checks import is_traced, traced_checks, whole_number
 from jaxbandits.core.comparators import Comparator
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Learner
-from jaxbandits.core.module import in_precision
+from jaxbandits.core.module import in_precision, traced_faults
 from jaxbandits.core.streams import run_words
 from jaxbandits.engine.digest import cache_key
 from jaxbandits.engine.game import Game, RunState
@@ -48,6 +48,8 @@ def rollout(
     It computes in the caller's precision, and refuses a horizon that float32 would get wrong. With
     `key=jax.random.key(seed)` it meets the same random draws as run number `run` of `simulate`.
 
+    A traced value cannot raise an error. If one is out of range, `failed_round` is 1 and the regret is NaN.
+
     Differentiating it raises an error: the derivative of a sampled path is not the derivative of
     expected regret, and can be wrong by many orders of magnitude. Use `expected_regret`.
 
@@ -58,7 +60,9 @@ def rollout(
         (8, 100)
     """
     horizon = whole_number("horizon", horizon, 1)
-    game, dtype = Game.of(learner, env, horizon, comparator), jnp.result_type(float)
+    with traced_checks() as faults:
+        game, dtype = Game.of(learner, env, horizon, comparator), jnp.result_type(float)
+    faults += traced_faults((learner, env, comparator))
     if dtype == jnp.float32:
         remedy = "Use jb.simulate, or call jax.config.update('jax_enable_x64', True) first."
         require_float32_suffices(learner, env, horizon, remedy)
@@ -68,9 +72,12 @@ def rollout(
         raise InputError(
             f"key must be one key from jax.random.key(seed), but is {key!r}. For many, use jax.vmap."
         )
-    run = run if is_traced(run) else whole_number("run", run, 0)
+    if is_traced(run):
+        faults.append(jnp.asarray((run < 0) | (run % 1 != 0)))  # type: ignore[operator]
+    else:
+        run = whole_number("run", run, 0)
     game = in_precision(game, dtype)
-    return _play(game, _words_of(key), run, cache_key(game))
+    return _play(game, _words_of(key), run, faults, cache_key(game))
 
 
 def _words_of(key: Array) -> Array:
@@ -91,7 +98,7 @@ def _refuse(primals: Any, tangents: Any) -> Any:
 
 
 @partial(jax.jit, static_argnames="code")
-def _play(game: Game, seed: Array, run: ArrayLike, code: str) -> Rollout:
+def _play(game: Game, seed: Array, run: ArrayLike, faults: list[Array], code: str) -> Rollout:
     game = _not_differentiable(game)
 
     def one_round(state: RunState, t: Array) -> tuple[RunState, tuple[Any, ...]]:
@@ -107,6 +114,6 @@ def _play(game: Game, seed: Array, run: ArrayLike, code: str) -> Rollout:
     with jax.default_matmul_precision("highest"):
         rounds = jnp.arange(game.problem.horizon, dtype=jnp.int32)
         final, (regret, actions, feedback, info) = jax.lax.scan(
-            one_round, game.start(run_words(seed, run)), rounds
+            one_round, game.start(run_words(seed, run)).failed_if(faults), rounds
         )
     return Rollout(regret, actions, feedback, info, final.learner, final.failed_round)

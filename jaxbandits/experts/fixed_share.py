@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, Interval, namespace
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, ExpertLearner
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
@@ -41,6 +42,7 @@ class FixedShare(ExpertLearner):
     eta: float = real(NON_NEGATIVE, default=None)
     share: float = real(Interval(0, 1, open=True), default=None)
     switches: float = real(POSITIVE, default=1.0, indirect=True)
+    overridden = (Ignored("switches", eta=GIVEN, share=GIVEN),)
     smooth = ("feedback", "eta", "share", "switches")
 
     def resolve(self, problem: Problem) -> Self:

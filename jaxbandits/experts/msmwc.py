@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, UNIT, Interval
 from jaxbandits.core.errors import one_of
-from jaxbandits.core.ignored import refuse_ignored
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, ExpertLearner, WithConstants
 from jaxbandits.core.module import real
 from jaxbandits.core.predictions import Predicting, surprise
@@ -97,6 +97,7 @@ class MsMwC(Shifting, WithConstants, ExpertLearner):
     log_factor: float = real(POSITIVE, default=None)
     eta: Any = real(POSITIVE, default=None, vector=True)
     prior: Any = real(NON_NEGATIVE, default=None, vector=True)
+    overridden = (Ignored("max_rate", "log_factor", eta=GIVEN),)
     smooth = ("feedback", "max_rate", "correction", "floor", "log_factor", "eta", "prior")
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {"published": {"correction": 32}}
 
@@ -110,8 +111,6 @@ class MsMwC(Shifting, WithConstants, ExpertLearner):
         if self.eta is None:
             cap = 1 / (32 * max(2, self.largest_error))
             learner = learner.with_defaults(max_rate=cap, log_factor=math.log(max(size, 2)))
-        else:
-            refuse_ignored(self, "fixed rates eta", "max_rate", "log_factor")
         check_prior("MsMwC's prior", self.prior, problem)
         check_prior("MsMwC's eta", self.eta if getattr(self.eta, "ndim", 0) else None, problem)
         Interval(0, 1 / problem.actions).check(

@@ -1,6 +1,5 @@
 """The real parameters of a learner and an environment, by name: `eta`, `base.eta`, `env.pieces.0.rewards`."""
 
-import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,8 +9,9 @@ import numpy as np
 from jaxbandits.core.checks import Domain
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import InputError, one_of
+from jaxbandits.core.ignored import Ignored
 from jaxbandits.core.learner import Learner
-from jaxbandits.core.module import Module
+from jaxbandits.core.module import Module, describe, map_modules
 
 ENV = "env."
 
@@ -27,17 +27,6 @@ class Parameter(NamedTuple):
 def _name(path: Any) -> str:
     side, *rest = path
     return ENV * (side.name == "env") + jax.tree_util.keystr(tuple(rest), simple=True, separator=".")
-
-
-def _checked(tree: Any) -> Any:
-    """`tree` with each module built anew, so that its checks run."""
-    if not isinstance(tree, Module):
-        return jax.tree.map(
-            lambda node: _checked(node) if isinstance(node, Module) else node,
-            tree,
-            is_leaf=lambda node: isinstance(node, Module),
-        )
-    return dataclasses.replace(tree, **{name: _checked(getattr(tree, name)) for name in tree.leaf_fields()})
 
 
 class Match(NamedTuple):
@@ -56,7 +45,12 @@ class Match(NamedTuple):
             lambda path, leaf: values.get(_name(path), leaf), self, is_leaf=lambda node: node is None
         )
         sides = {name.startswith(ENV) for name in values} if check else set()
-        return Match(*(_checked(side) if place in sides else side for place, side in enumerate(changed)))
+        return Match(
+            *(
+                map_modules(Module.rebuilt, side) if place in sides else side
+                for place, side in enumerate(changed)
+            )
+        )
 
     def _fields_along(self, name: str) -> Iterator[tuple[Module, str]]:
         node: Any = self.env if name.startswith(ENV) else self.learner
@@ -69,9 +63,41 @@ class Match(NamedTuple):
             else:
                 return
 
+    def _field(self, name: str) -> tuple[Module, str]:
+        *_, last = self._fields_along(name)
+        return last
+
     def _domain(self, name: str) -> Domain | None:
-        *_, (owner, field) = self._fields_along(name)
+        owner, field = self._field(name)
         return owner.domain_of(field)
+
+    def _rule_against(self, name: str) -> Ignored | None:
+        """What leaves this parameter without effect, if anything does."""
+        owner, field = self._field(name)
+        return owner.ignored_fields(is_wrapped=owner is not self.learner).get(field)
+
+    def _resolved(self, horizon: int) -> "Match":
+        return self._replace(learner=self.learner.resolve(self.env.problem(self.learner.setting, horizon)))
+
+    def _fixing(self, values: Mapping[str, Any], horizon: int) -> "Match":
+        """With these values, and with the fields that they override back at their defaults."""
+        fixed = self.at(values)
+        dropped = {
+            name: Module.default_of(*self._field(name))
+            for name in self.leaves()
+            if name not in values and fixed._rule_against(name) and not self._rule_against(name)
+        }
+        if not dropped:
+            return fixed
+        # A wrapper may choose its constants by which of its base's fields are set. Then they must stay.
+        bare = fixed.at(dropped)
+        kept, left = (
+            describe(
+                {name: leaf for name, leaf in resolved.leaves().items() if not resolved._rule_against(name)}
+            )
+            for resolved in (fixed._resolved(horizon), bare._resolved(horizon))
+        )
+        return bare if kept == left else fixed
 
     def parameter(self, name: str) -> Parameter:
         learner, env = self.learner.smooth_in(), self.env.smooth_in()
@@ -87,8 +113,7 @@ class Match(NamedTuple):
 
         None names the learner's fields, or with `prefix=ENV` the environment's values and transitions.
         """
-        resolved = self.learner.resolve(self.env.problem(self.learner.setting, horizon))
-        known = self._replace(learner=resolved).leaves()
+        known = self._resolved(horizon).leaves()
         values = {name: known.get(name) if leaf is None else leaf for name, leaf in self.leaves().items()}
         if wrt is None:
             domains = {name: self._domain(name) for name, value in values.items() if value is not None}
@@ -97,6 +122,8 @@ class Match(NamedTuple):
                 for name, domain in domains.items()
                 if name.startswith(ENV) == bool(prefix) and not (domain and domain.is_indirect)
             ]
+            fixed = self.at({name: values[name] for name in wrt}, check=False)
+            wrt = [name for name in wrt if not fixed._rule_against(name)]
             wrt = [name for name in wrt if getattr(domains[name], "moves_best", False)] or wrt
         elif isinstance(wrt, str) or not np.iterable(wrt):
             wrt = [wrt]
@@ -120,6 +147,8 @@ class Match(NamedTuple):
                         "Compare its values with jb.sweep."
                     )
             one_of("A name in wrt", name, values)
+            if rule := self._rule_against(name):
+                raise rule.refusal(*self._field(name))
             if values[name] is None:
                 raise InputError(f"wrt names {name!r}, which has no single default here. Give it a value.")
-        return self.at({name: values[name] for name in names}), names
+        return self._fixing({name: values[name] for name in names}, horizon), names

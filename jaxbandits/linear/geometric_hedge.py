@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE, namespace
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.linear.span import Actions, OnFixedSet, exploration_design, span_coordinates
@@ -57,12 +58,13 @@ class GeometricHedgeP(OnFixedSet, kw_only=True):
     eta: float = real(NON_NEGATIVE, default=None)
     delta: float = real(CHANCE, default=0.05, indirect=True)
     anytime: bool = False
+    overridden = (Ignored("delta", gamma=GIVEN, bonus=GIVEN),)
 
     def resolve(self, problem: Any) -> Self:
         vectors = problem.fixed_vectors(self)
         actions = Actions(span_coordinates(vectors), exploration_design(vectors), problem.link.is_curved)
         learner = self.replace(actions=actions)
-        return learner if self.anytime else learner.replace(**learner._tuning(float(problem.horizon)))
+        return learner if self.anytime else learner.with_defaults(**learner._tuning(float(problem.horizon)))
 
     def _tuning(self, rounds: Any) -> dict[str, Any]:
         xp, count, rank = namespace(self, rounds), self.actions.count, self.actions.rank

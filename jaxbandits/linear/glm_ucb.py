@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, namespace, whole_number
 from jaxbandits.core.errors import InputError
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import real
 from jaxbandits.core.units import Signal
@@ -79,6 +80,10 @@ class GLMUCB(Regression, WithConstants, kw_only=True):
     power: float = real(NON_NEGATIVE, default=None, indirect=True)
     norm: float = real(POSITIVE, default=None)
     period: int = 1
+    overridden = (
+        Ignored("scale", "power", radius=GIVEN),
+        Ignored("delta", radius=GIVEN, unless_wrapped=True),
+    )
     master_constants: ClassVar = {
         "frequency": 0.6,
         "shortest": 6.1,

@@ -7,6 +7,7 @@ from jax import Array
 
 from jaxbandits.core.checks import POSITIVE, Interval, namespace
 from jaxbandits.core.errors import one_of
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import real
 from jaxbandits.linear.mirror import MirrorState, PredictingLearner
@@ -72,6 +73,7 @@ class LiftedSCRiBLe(PredictingLearner, WithConstants, kw_only=True):
     margin: float = real(Interval(1e-12, 0.5), default=None)
     cap: float = real(POSITIVE, default=1 / 16, indirect=True)
     sampling: str = "sphere"
+    overridden = (*PredictingLearner.overridden, Ignored("patience", kappa=GIVEN))
 
     def __post_init__(self) -> None:
         super().__post_init__()

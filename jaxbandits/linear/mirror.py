@@ -1,7 +1,7 @@
 """What the learners on convex domains share: mirror descent on a barrier, and play on its Dikin ellipsoid."""
 
 import math
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, namespace
 from jaxbandits.core.errors import InputError, one_of
-from jaxbandits.core.ignored import refuse_ignored
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.linear import ConvexLearner, check_left_out, longest_point
 from jaxbandits.core.module import Module, real
@@ -47,6 +47,7 @@ class BarrierLearner(ConvexLearner, kw_only=True):
     sampling: str = "axes"
     barrier: Barrier | None = None
     geometry: Any = None
+    overridden: ClassVar[tuple[Ignored, ...]] = (Ignored("variation", "cap", eta=GIVEN),)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -123,19 +124,22 @@ class PredictingLearner(BarrierLearner, kw_only=True):
 
     prediction: str | None = None
     step: float = real(NON_NEGATIVE, default=None)
+    overridden: ClassVar[tuple[Ignored, ...]] = (
+        *BarrierLearner.overridden,
+        Ignored(
+            "step", when=lambda learner: learner.prediction != "gradient", cause="prediction={prediction!r}"
+        ),
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.prediction is not None:
             one_of(f"{type(self).__name__}'s prediction", self.prediction, PREDICTIONS)
-        if self.prediction != "gradient":
-            refuse_ignored(self, f"prediction={self.prediction!r}", "step")
 
     def resolve(self, problem: Any) -> Self:
         learner, domain = super().resolve(problem), problem.domain
         if self.prediction is None:
             return learner
-        if self.prediction == "gradient":
-            learner = learner.with_defaults(step=0.25)
+        learner = learner.with_defaults(step=0.25)
         radius = longest_loss(domain, learner.geometry.barrier)
         return learner.replace(geometry__predictor=Predictor(self.prediction, radius, longest_point(domain)))

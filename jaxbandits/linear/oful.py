@@ -8,7 +8,7 @@ from jax.typing import ArrayLike
 
 from jaxbandits.core.checks import NON_NEGATIVE, namespace
 from jaxbandits.core.corruption import RegretBound
-from jaxbandits.core.ignored import refuse_ignored
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.linear.regression import Design, Regression
@@ -64,13 +64,9 @@ class OFUL(CentredRewards, Regression, kw_only=True):
     radius: float | None = real(NON_NEGATIVE, default=None)
     norm: float = real(NON_NEGATIVE, default=None)
     corruption: float | None = real(NON_NEGATIVE, default=None)
+    overridden = (Ignored("norm", radius=GIVEN), Ignored("delta", radius=GIVEN, unless_wrapped=True))
     cobe_scale: ClassVar[float] = 0.01
     master_constants: ClassVar = {"frequency": 0.6, "shortest": 3.3, "factor1": 0.24, "factor2": 2}
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.radius is not None:
-            refuse_ignored(self, "radius=", "norm")
 
     @property
     def gains_from_float32(self) -> bool:

@@ -8,6 +8,7 @@ from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, Interval, namespace
 from jaxbandits.core.corruption import RegretBound, check_excluded
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.linear.span import Actions, OnFixedSet, span_coordinates
@@ -81,6 +82,7 @@ class PhasedElimination(CentredRewards, OnFixedSet, kw_only=True):
     slack: float = real(Interval(1e-3, 1), default=0.05)
     corruption: float | None = real(NON_NEGATIVE, default=None)
     excluded: Any = None
+    overridden = (Ignored("c", "delta", threshold=GIVEN),)
     cobe_scale: ClassVar[float] = 0.02
 
     def resolve(self, problem: Any) -> Self:

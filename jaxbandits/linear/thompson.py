@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE, namespace
-from jaxbandits.core.ignored import refuse_ignored
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import real
 from jaxbandits.linear.regression import Regression
@@ -53,11 +53,7 @@ class LinearThompson(CentredRewards, Regression, WithConstants, kw_only=True):
     constants: str = "practical"
     inflation: float = real(NON_NEGATIVE, default=None)
     delta: float = real(CHANCE, default=None, indirect=True)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.constants == "practical":
-            refuse_ignored(self, "constants='practical'", "delta")
+    overridden = (Ignored("delta", constants="practical"), Ignored("delta", inflation=GIVEN))
 
     @property
     def gains_from_float32(self) -> bool:
@@ -68,7 +64,7 @@ class LinearThompson(CentredRewards, Regression, WithConstants, kw_only=True):
         if learner.inflation is not None:
             return learner
         confidence = namespace(learner.delta).log(problem.horizon / learner.delta)
-        return learner.replace(inflation=(9 * learner.offer.rank * confidence) ** 0.5)
+        return learner.with_defaults(inflation=(9 * learner.offer.rank * confidence) ** 0.5)
 
     def init(self, problem: Any, key: Array) -> LinearThompsonState:
         return LinearThompsonState(

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, Interval, namespace
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, EpisodicLearner, WithConstants
 from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Episode, Problem
@@ -34,6 +35,7 @@ class TabularOptimist(WithConstants, PolicyLearner):
     delta: float = real(CONFIDENCE, default=0.05, indirect=True)
     log_factor: float = real(POSITIVE, default=None)
     constants: str = static(default="practical", kw_only=True)
+    overridden = (Ignored("delta", log_factor=GIVEN),)
 
     @property
     def signal(self) -> Signal:

@@ -10,7 +10,7 @@ from jax import Array
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, whole_number
 from jaxbandits.core.episodic import EpisodicProblem, step_numbers
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.ignored import refuse_ignored
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Episode, Problem
@@ -81,6 +81,7 @@ class PolicyCover(WithConstants, PolicyLearner):
     ramp: float = real(POSITIVE, default=None)
     delta: float = real(CONFIDENCE, default=None, indirect=True)
     constants: str = static(default="practical", kw_only=True)
+    overridden = (Ignored("delta", constants="practical"), Ignored("delta", xi=GIVEN, episodes=GIVEN))
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
         "practical": {"xi": 0.3},
         "published": {"delta": 0.05},
@@ -90,8 +91,6 @@ class PolicyCover(WithConstants, PolicyLearner):
         super().__post_init__()
         if self.policies is not None:
             self._set("policies", whole_number("PolicyCover's policies", self.policies, 1))
-        if self.constants == "practical":
-            refuse_ignored(self, "constants='practical'", "delta")
 
     def tuned(self, problem: EpisodicProblem, horizon: float) -> Self:
         """The defaults for this horizon, however many episodes they need."""

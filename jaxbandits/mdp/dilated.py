@@ -1,7 +1,7 @@
 """What the two forms of policy optimisation with dilated bonuses share."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, Interval, namespace
 from jaxbandits.core.episodic import step_numbers
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import WithConstants
 from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Problem
@@ -68,6 +69,11 @@ class DilatedLearner(WithConstants, PolicyLearner, kw_only=True):
     gamma_scale: float = real(POSITIVE, default=None, indirect=True)
     beta_scale: float = real(NON_NEGATIVE, default=None, indirect=True)
     constants: str = static(default="practical", kw_only=True)
+    overridden: ClassVar[tuple[Ignored, ...]] = (
+        Ignored("eta_scale", eta=GIVEN),
+        Ignored("gamma_scale", gamma=GIVEN),
+        Ignored("beta_scale", beta=GIVEN),
+    )
 
     def is_tuned_to_horizon(self, problem: Problem) -> bool:
         return any(field is None for field in (self.eta, self.gamma, self.beta, self.repeats, self.terms))

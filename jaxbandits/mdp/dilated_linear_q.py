@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from jaxbandits.core.checks import is_traced, namespace
 from jaxbandits.core.episodic import EpisodicProblem, occupancies, step_numbers
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.ignored import refuse_ignored
+from jaxbandits.core.ignored import Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.problem import Episode, Problem
 from jaxbandits.core.transitions import Kernel, pick, pick_pair, quantile
@@ -75,15 +75,11 @@ class DilatedLinearQ(DilatedLearner):
     """
 
     exact: bool = False
+    overridden = (*DilatedLearner.overridden, Ignored("repeats", "terms", exact=True))
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
         "practical": {"eta_scale": 3, "gamma_scale": 1, "beta_scale": 0.3},
         "published": {"eta_scale": 1, "gamma_scale": 1, "beta_scale": 1},
     }
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.exact:
-            refuse_ignored(self, "exact=True", "repeats", "terms")
 
     def is_tuned_to_horizon(self, problem: Problem) -> bool:
         if self.exact:
@@ -178,11 +174,14 @@ class DilatedLinearQ(DilatedLearner):
     def update(
         self, state: DilatedLinearQState, decision: Decision, feedback: Episode, key: Array
     ) -> DilatedLinearQState:
-        inverses, policy = self.inverses(state, key), state.weights.policy
+        # The covariances and bonuses are those of the policy that was played.
+        policy = jnp.asarray(decision.action, float)
+        played = state._replace(weights=state.weights._replace(policy=policy))
+        inverses = self.inverses(played, key)
         returns = added_along(
             jnp.zeros_like(policy), (feedback.states, feedback.actions), to_go(feedback.values)
         )
-        bonuses = self.dilated_bonuses(state, self.local_bonuses(state.features, inverses, policy), key)
+        bonuses = self.dilated_bonuses(played, self.local_bonuses(state.features, inverses, policy), key)
         return state._replace(
             weights=state.weights.moved(fitted(state.features, inverses, returns), bonuses, self.eta)
         )

@@ -9,7 +9,9 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, Interval, namespace
+from jaxbandits.core.drawn import as_drawn
 from jaxbandits.core.episodic import EpisodicProblem
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Episode, Problem
@@ -76,6 +78,7 @@ class LogBarrierREPS(ConfidentLearner):
     cap: float = real(POSITIVE, default=None, indirect=True)
     growth: float = real(Interval(1), default=None)
     floor: float = real(Interval(0, 1, open=True), default=None)
+    overridden = (Ignored("best_loss", "eta_scale", "cap", eta=GIVEN), Ignored("delta", log_factor=GIVEN))
     geometry: ClassVar[Geometry] = BARRIER
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
         "practical": {"eta_scale": 30, "cap": 1, "width": 0.01},
@@ -116,7 +119,9 @@ class LogBarrierREPS(ConfidentLearner):
     def update(
         self, state: LogBarrierREPSState, decision: Decision, feedback: Episode, key: Array
     ) -> LogBarrierREPSState:
-        chances = at_visits(state.upper_bounds, feedback.states, feedback.actions)
+        chances = at_visits(
+            as_drawn(decision, state.upper_bounds, "upper_bounds"), feedback.states, feedback.actions
+        )
         confidence = state.confidence.add(feedback, self.width, self.log_factor)
         occupancy = self._step(
             state.occupancy, feedback, chances, state.rates, confidence.polytope, self.floor

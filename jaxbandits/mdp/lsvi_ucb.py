@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, namespace
 from jaxbandits.core.corruption import RegretBound
 from jaxbandits.core.episodic import EpisodicProblem
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Episode, Problem
@@ -59,6 +60,7 @@ class LSVIUCB(WithConstants, PolicyLearner):
     delta: float = real(CONFIDENCE, default=0.05, indirect=True)
     corruption: float | None = real(NON_NEGATIVE, default=None)
     constants: str = static(default="practical", kw_only=True)
+    overridden = (Ignored("bonus", beta=GIVEN), Ignored("delta", beta=GIVEN, unless_wrapped=True))
     cobe_scale: ClassVar[float] = 0.01
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
         "practical": {"bonus": 0.2, "regulariser": 0.1},

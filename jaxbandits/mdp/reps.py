@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, Interval
+from jaxbandits.core.drawn import as_drawn
 from jaxbandits.core.episodic import EpisodicProblem, occupancies
 from jaxbandits.core.learner import Decision, EpisodicLearner
 from jaxbandits.core.module import real
@@ -116,12 +117,11 @@ class OREPS(OccupancyLearner):
         )
 
     def act(self, state: OREPSState, context: Array, key: Array) -> Decision:
-        return self._decide(*state)
+        return self._decide(*state, dual=state.occupancy.mass_dual)
 
     def update(self, state: OREPSState, decision: Decision, feedback: Episode, key: Array) -> OREPSState:
-        chances = (
-            jnp.exp(-at_visits(state.occupancy.mass_dual, feedback.states, feedback.actions)) + self.gamma
-        )
+        dual = as_drawn(decision, state.occupancy.mass_dual, "dual")
+        chances = jnp.exp(-at_visits(dual, feedback.states, feedback.actions)) + self.gamma
         return state._replace(
             occupancy=self._step(state.occupancy, feedback, chances, self.eta, state.polytope)
         )

@@ -7,7 +7,9 @@ from typing import ClassVar, NamedTuple, Self
 from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE
+from jaxbandits.core.drawn import as_drawn
 from jaxbandits.core.episodic import EpisodicProblem, step_numbers
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Episode, Problem
@@ -76,6 +78,11 @@ class UOBREPS(ConfidentLearner):
     gamma: float = real(NON_NEGATIVE, default=None)
     eta_scale: float = real(POSITIVE, default=None, indirect=True)
     gamma_scale: float = real(NON_NEGATIVE, default=None, indirect=True)
+    overridden = (
+        Ignored("eta_scale", eta=GIVEN),
+        Ignored("gamma_scale", gamma=GIVEN),
+        Ignored("delta", log_factor=GIVEN, eta=GIVEN, gamma=GIVEN),
+    )
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
         "practical": {"eta_scale": 3, "gamma_scale": 0.03, "width": 0.01},
         "published": {"eta_scale": 1, "gamma_scale": 1, "width": 1},
@@ -98,7 +105,12 @@ class UOBREPS(ConfidentLearner):
 
     def update(self, state: UOBREPSState, decision: Decision, feedback: Episode, key: Array) -> UOBREPSState:
         policy, steps = decision.action, step_numbers(len(decision.action))
-        reach = upper_reach(state.confidence.polytope, policy, steps, feedback.states)
+        polytope = state.confidence.polytope
+        polytope = polytope._replace(
+            lower=as_drawn(decision, polytope.lower, "lower"),
+            upper=as_drawn(decision, polytope.upper, "upper"),
+        )
+        reach = upper_reach(polytope, policy, steps, feedback.states)
         chances = reach * at_visits(policy, feedback.states, feedback.actions) + self.gamma
         confidence = state.confidence.add(feedback, self.width, self.log_factor)
         return UOBREPSState(

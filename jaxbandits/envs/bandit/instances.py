@@ -7,7 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.checks import NON_NEGATIVE, UNIT, Interval, float_array, is_traced, namespace
+from jaxbandits.core.checks import (
+    NON_NEGATIVE,
+    UNIT,
+    Interval,
+    fails,
+    float_array,
+    namespace,
+    rounding,
+)
 from jaxbandits.core.environment import World
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import real, static
@@ -35,7 +43,7 @@ class SmallLoss(UnitLosses):
 
     def prepare(self, problem: Problem, convert: Conversion) -> World:
         best = self.best_loss / problem.horizon
-        if not is_traced(self) and best > self.others:
+        if fails(best > self.others * (1 + rounding(self)), self):
             raise InputError(
                 f"SmallLoss's best_loss is {self.best_loss:g}, more than the "
                 f"{self.others * problem.horizon:g} that the other arms lose in {problem.horizon:,} rounds."

@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.checks import POSITIVE, whole_number
+from jaxbandits.core.checks import POSITIVE, fails, is_traced, whole_number
 from jaxbandits.core.environment import Environment, Outcome, World
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.module import describe, in_precision, real, static
+from jaxbandits.core.module import describe, in_precision, real, static, traced_faults
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.streams import INIT, Draws
 from jaxbandits.core.units import Conversion, Units
@@ -19,14 +19,22 @@ from jaxbandits.envs.derived import LikeAnother
 from jaxbandits.envs.stochastic import Bernoulli
 from jaxbandits_kernels.solvers.samplers import beta
 
-# How many instances are built and checked before play. In play their numbers cannot be checked.
+# How many instances are checked before play, so that most mistakes are refused at once.
 _SAMPLES = 8
+_ROUNDING = 1e-5
+_VARIES = (
+    "RandomInstance's draw varies something that learners are told in advance, such as features. "
+    "Fix that outside the function."
+)
 
 
 class _Prior(Environment):
     @abstractmethod
     def instance(self, key: Array) -> Environment:
         """One draw."""
+
+    def check_told(self, instance: Environment, problem: Problem) -> None:
+        """Check that what learners are told holds for this draw."""
 
     def prepare(self, problem: Problem, convert: Conversion) -> "_DrawnWorld":
         return _DrawnWorld(self, problem, convert)
@@ -41,7 +49,11 @@ class _DrawnWorld(World):
 
     def init(self, draws: Draws) -> tuple[World, Any]:
         key, dtype = draws.stream("instance").learner_key(INIT), jnp.result_type(float)
-        world = in_precision(self.prior.instance(key), dtype).prepare(self.problem, self.convert)
+        instance = self.prior.instance(key)
+        # This checks a draw that JAX put together, as by indexing a stack of environments.
+        traced_faults(instance)
+        self.prior.check_told(instance, self.problem)
+        world = in_precision(instance, dtype).prepare(self.problem, self.convert)
         return in_precision(world, dtype), world.init(draws)
 
     def context(self, state: tuple[World, Any], draws: Draws) -> Any:
@@ -85,7 +97,7 @@ class RandomInstance(_Prior, LikeAnother):
     """An environment that your function draws for each run. All learners meet the same one in a run.
 
     Only what learners are not told may vary: sizes, bounds and features must be the same in every draw.
-    A few draws are checked in advance. The others are not, so keep them in range.
+    Every run's draw is checked, and one that is not valid stops the study.
 
     Args:
         draw: A JAX function from a random key to an environment. It runs in float32, so that its
@@ -129,8 +141,23 @@ class RandomInstance(_Prior, LikeAnother):
     def problem(self, setting: Setting, horizon: int) -> Problem:
         first, *others = (self._sample(number).problem(setting, horizon) for number in range(_SAMPLES))
         if any(describe(other) != describe(first) for other in others):
-            raise InputError(
-                "RandomInstance's draw varies something that learners are told in advance, such as features. "
-                "Fix that outside the function."
-            )
+            raise InputError(_VARIES)
         return first
+
+    def check_told(self, instance: Environment, problem: Problem) -> None:
+        own, first = (
+            dict(jax.tree.leaves_with_path(env.problem(problem.setting, problem.horizon)))
+            for env in (instance, self.original)
+        )
+        for path, leaf in own.items():
+            # Tracing leaves some tables in another form, and a constant cannot differ between draws.
+            is_comparable = path in first and jnp.shape(leaf) == jnp.shape(first[path])
+            if is_comparable and (is_traced(leaf) or not is_traced(instance)):
+                drawn, told = jnp.asarray(leaf, float), jnp.asarray(first[path], float)
+                if fails(abs(drawn - told) > _ROUNDING * abs(told).max(initial=0), (drawn, told)):
+                    raise InputError(_VARIES)
+
+    @property
+    def failure_hint(self) -> str:  # type: ignore[override]
+        own = "In round 1, RandomInstance's draw may have given an environment that is not valid."
+        return f"{own} {super().failure_hint}".strip()

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from jaxbandits.core.checks import FINITE, Interval, float_array, is_traced, whole_number
+from jaxbandits.core.checks import FINITE, Interval, fails, float_array, whole_number
 from jaxbandits.core.contextual import ContextualProblem
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import InputError
@@ -26,7 +26,7 @@ def whole_numbers(name: str, values: Any, rank: int, below: int) -> Any:
     """`values` as an int32 array, with entries from 0 up to `below`."""
     array = float_array(name, values, rank)
     Interval(0, below - 1).check(name, array, "They are numbered from 0.")
-    if not is_traced(array) and (array % 1).any():
+    if fails(array != array.round(), array):
         raise InputError(f"{name} must be whole numbers, but one is {array[array % 1 > 0][0]:g}.")
     return array.astype(np.int32)
 

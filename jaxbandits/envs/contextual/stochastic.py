@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.checks import NON_NEGATIVE, UNIT, Domain, Interval, is_traced, namespace
+from jaxbandits.core.checks import NON_NEGATIVE, UNIT, Domain, Interval, fails, namespace, rounding
 from jaxbandits.core.contextual import Context, ContextualProblem, cell
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import real
@@ -47,7 +47,9 @@ class _DrawnContexts(WithClasses, Valued, kw_only=True):
         )
         self._read_classes(*self.values.shape)
         chances, contexts = self._chances, len(self.values)
-        if np.shape(chances) != (contexts,) or (not is_traced(chances) and abs(chances.sum() - 1) > 1e-6):
+        if np.shape(chances) != (contexts,) or fails(
+            abs(chances.sum() - 1) > 1e-6 + rounding(chances), chances
+        ):
             raise InputError(
                 f"{type(self).__name__}'s probabilities must be {contexts} numbers, one for each context, "
                 f"that sum to 1, but are {np.array2string(np.asarray(chances), threshold=12)}."
@@ -161,7 +163,7 @@ class ContextualPredicted(_DrawnContexts, kw_only=True):
         is_best = self.units.excess(self.values) == 0
         pull = (is_best if self.kind == "losses" else ~is_best) - self.values
         most = problem.horizon * self.frequency * ((pull**2).max(1) @ self._chances)
-        if not is_traced(self) and self.error > most * (1 + 1e-12):
+        if fails(self.error > most * (1 + 1e-12 + rounding(self)), self):
             raise InputError(
                 f"ContextualPredicted's error is {self.error:g}, but its predictor can err by at most "
                 f"{most:.6g} in {problem.horizon:,} rounds. Lower error, or raise frequency or the horizon."

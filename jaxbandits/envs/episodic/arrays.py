@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandits.core.checks import FINITE, NON_NEGATIVE, float_array, is_traced, whole_number
+from jaxbandits.core.checks import FINITE, NON_NEGATIVE, fails, float_array, is_traced, rounding, whole_number
 from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.core.module import static
 from jaxbandits.core.units import Units
@@ -56,7 +56,7 @@ def _worst(errors: np.ndarray) -> tuple[tuple[Any, ...], str]:
 
 
 def check_sums(name: str, totals: Any) -> None:
-    if not is_traced(totals) and abs(totals - 1).max() > TOLERANCE:
+    if fails(abs(totals - 1) > TOLERANCE + rounding(totals), totals):
         place, row = _worst(abs(totals - 1))
         raise InputError(f"{name}{row} sums to {totals[place]:.9g}, but must sum to 1.")
 
@@ -73,7 +73,8 @@ def feature_vectors(name: str, values: Any, pairs: tuple[int, ...], steps: int |
     array = float_array(name, values, 3, 4)
     array = shaped(name, array, (*pairs, array.shape[-1]), steps)
     FINITE.check(name, array)
-    if not is_traced(array) and (norms := np.linalg.norm(array, axis=-1)).max() > 1 + TOLERANCE:
+    norms = (array**2).sum(-1) ** 0.5
+    if fails(norms > 1 + TOLERANCE + rounding(array), array):
         place, row = _worst(norms)
         raise InputError(
             f"{name}{row} has norm {norms[place]:.9g}, but the learners assume norms of at most 1. "

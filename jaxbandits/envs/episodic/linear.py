@@ -2,9 +2,10 @@
 
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
-from jaxbandits.core.checks import FINITE, Domain, float_array, is_traced, whole_number
+from jaxbandits.core.checks import FINITE, Domain, fails, float_array, is_traced, rounding, whole_number
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.transitions import Factored
 from jaxbandits.core.units import Units
@@ -51,9 +52,16 @@ class LinearMDP(ArrayMDP, kw_only=True):
         )
         self._set("measures", shaped("LinearMDP's measures", self.measures, (size, states), self.steps))
         FINITE.check("LinearMDP's measures", self.measures)
-        self.units.check(f"(features @ {name})", self._dot(shaped(name, self.values, (size,), self.steps)))
+        means = self._dot(shaped(name, self.values, (size,), self.steps))
+        if is_traced(means):
+            inside = means.clip(*self.bounds)
+            is_rounding = abs(means - inside) <= rounding(means) * (self.bounds[1] - self.bounds[0])
+            means = jnp.where(is_rounding, inside, means)
+        self.units.check(f"(features @ {name})", means)
         check_sums("LinearMDP's (features @ measures)", self._dot(self.measures.sum(-1)))
-        if not is_traced(self) and min(self.features.min(), self.measures.min()) < 0:
+        if is_traced(self):
+            fails(self.features @ self.measures[..., None, :, :] < -TOLERANCE - rounding(self), self)
+        elif min(self.features.min(), self.measures.min()) < 0:
             self._check_no_probability_is_negative()
 
     def _dot(self, vector: Any) -> Any:

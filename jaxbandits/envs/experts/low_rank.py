@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxbandits.core.checks import UNIT, whole_number
 from jaxbandits.core.environment import Environment
-from jaxbandits.core.errors import InputError
+from jaxbandits.core.ignored import Ignored
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.streams import Draws
@@ -46,6 +46,7 @@ class LowRank(Environment):
     bias: float = real(UNIT, default=0.1)
     rotated: bool = True
     seed: int = 0
+    overridden = (Ignored("seed", rotated=False),)
     stationary: ClassVar[bool] = True
     largest_norm: ClassVar[float] = 1.0
     smooth = ("actions", "bias")
@@ -55,8 +56,6 @@ class LowRank(Environment):
         self._set("dimension", whole_number("LowRank's dimension", self.dimension, 1))
         self._set("rank", whole_number("LowRank's rank", self.rank, 1, self.dimension))
         self._set("seed", whole_number("LowRank's seed", self.seed, 0))
-        if self.seed and not self.rotated:
-            raise InputError("LowRank's seed has no effect with rotated=False. Leave it out.")
 
     @property
     def basis(self) -> np.ndarray:

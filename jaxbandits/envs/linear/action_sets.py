@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.checks import namespace, whole_number
+from jaxbandits.core.checks import is_traced, namespace, whole_number
 from jaxbandits.core.domains import Box, ConvexSet
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.linear import LinearProblem, action_vectors, before_play, longest_point
@@ -72,9 +72,10 @@ class Listed(ActionSet):
         return self.vectors.reshape(-1, self.size).mean(0)
 
     def extremes(self, parameters: np.ndarray) -> np.ndarray:
-        blocks = np.array_split(parameters, -(-len(parameters) // _ROWS_AT_ONCE))
+        xp = namespace(self, parameters)
+        blocks = xp.array_split(parameters, -(-len(parameters) // _ROWS_AT_ONCE))
         products = (block @ self.vectors.reshape(-1, self.size).T for block in blocks)
-        return np.concatenate([np.column_stack([each.min(1), each.max(1)]) for each in products])
+        return xp.concatenate([xp.column_stack([each.min(1), each.max(1)]) for each in products])
 
     def problem(self, setting: Setting, horizon: int) -> Problem:
         count, fixed = self.vectors.shape[-2], self.vectors if self.is_fixed else None
@@ -115,7 +116,7 @@ class RandomActions(ActionSet):
         return np.zeros(self.dimension)
 
     def extremes(self, parameters: np.ndarray) -> np.ndarray:
-        return np.outer(np.linalg.norm(parameters, axis=1), [-1, 1])
+        return ((parameters**2).sum(1, keepdims=True)) ** 0.5 * np.array([-1, 1])
 
     def problem(self, setting: Setting, horizon: int) -> Problem:
         return LinearProblem(setting, horizon, self.count, dimension=self.dimension, longest=1.0)
@@ -150,10 +151,12 @@ class Region(ActionSet):
 
     def least(self, loss: Any) -> Any:
         """The loss of the best point."""
-        return _least(self.domain, loss) if namespace(loss) is jnp else before_play(_least, self.domain, loss)
+        return (
+            _least(self.domain, loss) if is_traced((self, loss)) else before_play(_least, self.domain, loss)
+        )
 
     def extremes(self, parameters: np.ndarray) -> np.ndarray:
-        return np.column_stack([self.least(parameters), -self.least(-parameters)])
+        return namespace(self, parameters).column_stack([self.least(parameters), -self.least(-parameters)])
 
     def problem(self, setting: Setting, horizon: int) -> Problem:
         return DomainProblem(setting, horizon, self.size, domain=self.domain)

@@ -3,9 +3,7 @@
 from abc import abstractmethod
 from typing import Any, ClassVar
 
-import numpy as np
-
-from jaxbandits.core.checks import FINITE, NON_NEGATIVE, Domain, is_traced
+from jaxbandits.core.checks import FINITE, NON_NEGATIVE, Domain, fails, namespace
 from jaxbandits.core.environment import World
 from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.core.module import real, static
@@ -70,13 +68,13 @@ class LinearEnvironment(Valued, kw_only=True):
             )
 
     def _largest_mean(self, parameters: Any) -> float:
-        return abs(self.offer.extremes(np.atleast_2d(parameters))).max()
+        return abs(self.offer.extremes(namespace(parameters).atleast_2d(parameters))).max()
 
     def _check_means(self, parameters: Any, extra: Any = 0.0, cause: str = "") -> None:
-        if self.noise == "gaussian" or is_traced((self, parameters, extra)):
+        if self.noise == "gaussian":
             return
         largest = self._largest_mean(parameters) + extra
-        if largest > self.bounds[1] * (1 + _ROUNDING):
+        if fails(largest > self.bounds[1] * (1 + _ROUNDING), (self, parameters, extra)):
             raise InputError(
                 f"In {type(self).__name__}, |⟨action, θ⟩| reaches {largest:.6g}{cause}, beyond the bounds "
                 f"{self.bounds}. Scale θ down, or declare bounds=(-b, b) that hold it."

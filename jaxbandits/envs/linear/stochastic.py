@@ -2,9 +2,7 @@
 
 from typing import ClassVar
 
-import numpy as np
-
-from jaxbandits.core.checks import POSITIVE, Interval, float_array, is_traced
+from jaxbandits.core.checks import POSITIVE, Interval, float_array
 from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.core.linear import LinearProblem, Link
 from jaxbandits.core.module import real, static
@@ -57,7 +55,7 @@ class GeneralisedLinear(Linear, kw_only=True):
             raise InputError(
                 "GeneralisedLinear takes a finite set of actions, and keeps its values in (0, 1)."
             )
-        Interval(0, np.inf if is_traced(self.norm) else self.norm * (1 + 1e-6)).check(
+        Interval(0, self.norm * (1 + 1e-6)).check(
             "The length of GeneralisedLinear's θ", (self.values**2).sum() ** 0.5, "Declare a larger norm=."
         )
 

@@ -3,7 +3,7 @@
 import copy
 import math
 from dataclasses import KW_ONLY
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -11,7 +11,7 @@ from jax import Array
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, Interval, float_array, is_traced, namespace
 from jaxbandits.core.corruption import RegretBound
 from jaxbandits.core.errors import InputError, one_of
-from jaxbandits.core.ignored import refuse_ignored
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Learner, WithConstants
 from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Problem
@@ -19,6 +19,7 @@ from jaxbandits.core.wrapper import Wrapper
 
 # For a base with no calibration of its own.
 _USUAL_SCALE = 0.02
+_SET_BY_SCALE: dict[str, Any] = dict.fromkeys(("level_factor", "level_offset", "beta1", "beta3"), GIVEN)
 _ROBUST = {
     "corruption": "a field `corruption`, the level to withstand",
     "regret_bound": "a method `regret_bound(problem)`",
@@ -43,6 +44,12 @@ class Balancing(Wrapper, WithConstants):
     constants: str = "practical"
     kind: str | None = None
     problem: Any = None
+    overridden: ClassVar[tuple[Ignored, ...]] = (
+        Ignored("delta", log_factor=GIVEN),
+        Ignored("level_spread", kind="a", cause="a base of kind 'a'"),
+        Ignored("scale", **_SET_BY_SCALE, level_spread=GIVEN),
+        Ignored("scale", **_SET_BY_SCALE, kind="a"),
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -97,13 +104,10 @@ class Balancing(Wrapper, WithConstants):
             NON_NEGATIVE.check(f"The {field} of {name}", getattr(bound, field))
         if self.kind not in (None, bound.kind):
             raise InputError(f"{type(self).__name__} takes its kind from {name}. Leave it out.")
-        if bound.kind == "a":
-            refuse_ignored(self, "a base of kind 'a'", "level_spread")
         is_published_mdp = self.constants == "published" and self.setting == "episodic"
         learner = (
-            super()
+            super(Balancing, self.replace(base=base, kind=bound.kind, problem=problem))
             .resolve(problem)
-            .replace(base=base, kind=bound.kind, problem=problem)
             .with_defaults(
                 log_factor=xp.log(max(problem.horizon, 2) / self.delta),
                 c_max=2 * problem.steps if is_published_mdp else 1,
@@ -112,7 +116,7 @@ class Balancing(Wrapper, WithConstants):
         )
         return learner.with_defaults(
             level_factor=1.25 * xp.minimum(10 * learner.scale, 1),
-            level_spread=8 * learner.scale if bound.kind == "r" else None,
+            level_spread=8 * learner.scale,
             level_offset=21 * learner.scale,
         )._with_betas(bound)
 

@@ -10,6 +10,7 @@ from jax import Array
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, Interval, namespace
 from jaxbandits.core.corruption import RegretBound
 from jaxbandits.core.errors import InputError
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
@@ -86,6 +87,7 @@ class GCobe(Balancing, kw_only=True):
     upper_factor: float = real(NON_NEGATIVE, default=None)
     gap_multiple: float = real(POSITIVE, default=None)
     gap_step: float = real(Interval(1, open=True), default=1.25)
+    overridden = (*Balancing.overridden, Ignored("beta4_factor", beta4=GIVEN))
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
         "practical": {
             **Cobe.presets["practical"],

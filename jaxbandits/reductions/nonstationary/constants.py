@@ -50,7 +50,7 @@ def calibrated(base: Any, problem: Problem) -> tuple[Any, dict[str, float]]:
         name: namespace(defaults).maximum(extra * getattr(defaults, name), fields[name]) for name in fields
     }
     chosen = {name: own.get(name, usual) for name, usual in CAUTIOUS.items()}
-    return base.replace(**raised), CAUTIOUS if shortness > 1 else chosen
+    return base.with_defaults(**raised), CAUTIOUS if shortness > 1 else chosen
 
 
 def practical(chosen: dict[str, float], problem: Problem, pace: Any) -> dict[str, Any]:

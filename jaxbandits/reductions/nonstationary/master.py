@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, UNIT, Interval
 from jaxbandits.core.errors import one_of
-from jaxbandits.core.ignored import refuse_ignored
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
@@ -21,7 +21,6 @@ from jaxbandits_kernels.solvers.numerics import rarely
 
 _LENGTH = Interval(1, constants.LONGEST_BLOCK)
 _USUAL_DELTA = 0.05
-_OF_TESTS = ("factor1", "factor2", "delta")
 
 
 class MasterState(NamedTuple):
@@ -92,15 +91,16 @@ class Master(Wrapper):
     factor2: float = real(NON_NEGATIVE, default=None)
     delta: float = real(Interval(0, 1, open=True), default=None, indirect=True)
     problem: Problem = None  # type: ignore[assignment]
+    overridden = (
+        Ignored("factor1", "factor2", "delta", tests=False),
+        Ignored("delta", constants="practical", cause="the practical constants"),
+        Ignored("delta", factor1=GIVEN, factor2=GIVEN),
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         requirements.check_base(self.base)
         one_of("Master's constants", self.constants, ("practical", "published"))
-        if not self.tests:
-            refuse_ignored(self, "tests=False", *_OF_TESTS)
-        if self.constants == "practical":
-            refuse_ignored(self, "the practical constants", "delta")
 
     def resolve(self, problem: Problem) -> Self:
         if self.tests:
@@ -114,8 +114,6 @@ class Master(Wrapper):
             chosen = constants.published(problem, _USUAL_DELTA if self.delta is None else self.delta)
         else:
             chosen = constants.practical(chosen, problem, pace if self.pace is None else self.pace)
-        if not self.tests:
-            chosen = {name: value for name, value in chosen.items() if name not in _OF_TESTS}
         learner = self.replace(base=base, problem=problem).with_defaults(**chosen)
         return learner.with_defaults(first_block=learner.shortest)
 
