@@ -10,7 +10,7 @@ from jax import Array
 from jaxbandits.core.checks import whole_number
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Decision, Learner
-from jaxbandits.core.module import Module
+from jaxbandits.core.module import Module, map_modules
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.wrapper import Wrapper
 from jaxbandits_kernels.solvers.numerics import rarely
@@ -44,6 +44,8 @@ class Restart(Wrapper):
         period: The length of an epoch, or of the first if `doubling`. Then it defaults to 1.
         doubling: Whether each epoch is twice as long as the last.
         epochs: The base as tuned for each epoch. `resolve` fills it in, and results record it.
+        anytime: Whether to tune the base to the whole period even if the horizon is shorter. By default it is
+            then tuned to the horizon, and plays as it would alone.
 
     Example:
         >>> periodic = jb.reductions.Restart(jb.bandits.UCB1(), period=1000)
@@ -62,6 +64,7 @@ class Restart(Wrapper):
     period: int | None = None
     doubling: bool = False
     epochs: tuple[Epoch, ...] = ()
+    anytime: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -74,25 +77,33 @@ class Restart(Wrapper):
         if self.period is not None:
             self._set("period", whole_number("Restart's period", self.period, 1, _LONGEST_EPOCH))
 
+    def _is_cut_short(self, problem: Problem) -> bool:
+        return not self.anytime and (self.period or 1) > problem.horizon
+
     def resolve(self, problem: Problem) -> Self:
         lengths = [self.period or 1]
         while self.doubling and sum(lengths) < problem.horizon:
             lengths.append(min(2 * lengths[-1], _LONGEST_EPOCH))
+        if self._is_cut_short(problem):
+            lengths = [problem.horizon]
+        # A Restart within must have one form in all epochs, however short the first are.
+        base = map_modules(_anytime, self.base) if len(lengths) > 1 else self.base
         problems = [problem.replace(horizon=length) for length in lengths]
-        epochs = tuple(Epoch(self.base.resolve(epoch), epoch) for epoch in problems)
+        epochs = tuple(Epoch(base.resolve(epoch), epoch) for epoch in problems)
         return self.replace(epochs=epochs, base=self.base if self.doubling else epochs[0].learner)
 
     def smooth_in(self) -> frozenset[str]:
         return frozenset(name if name == "feedback" else f"base.{name}" for name in self.base.smooth_in())
 
     def is_tuned_to_horizon(self, problem: Problem) -> bool:
-        return False
+        return self._is_cut_short(problem) and self.base.is_tuned_to_horizon(problem)
 
     def _begin(self, restarts: Array, key: Array) -> RestartState:
         def begin(epoch: Epoch) -> RestartState:
             base_state = epoch.learner.init(epoch.problem, key)
             learner = epoch.learner if len(self.epochs) > 1 else None
-            state = RestartState(restarts, jnp.int32(epoch.problem.horizon), learner, base_state)
+            length = max(epoch.problem.horizon, self.period or 1)
+            state = RestartState(restarts, jnp.int32(length), learner, base_state)
             return jax.tree.map(jnp.asarray, state)
 
         branches = [partial(begin, epoch) for epoch in self.epochs]
@@ -126,3 +137,7 @@ class Restart(Wrapper):
 
     def is_healthy(self, state: RestartState) -> Array:
         return self._base_in(state).is_healthy(state.base_state)
+
+
+def _anytime(module: Module) -> Module:
+    return module.replace(anytime=True) if isinstance(module, Restart) else module

@@ -58,3 +58,20 @@ def test_a_state_that_grows_with_the_horizon_cannot_be_doubled(arms):
 
     with pytest.raises(jb.InputError, match="cannot double"):
         jb.simulate(Restart(Remembers(), doubling=True), arms, 10)
+
+
+@pytest.mark.parametrize("doubling", [False, True])
+def test_a_restart_that_never_comes_is_its_base(doubling, arms):
+    result = jb.simulate(Restart(jb.bandits.Exp3(), 10**6, doubling), arms, 300, 20).data
+    np.testing.assert_array_equal(result["final_regret"][0], regrets(jb.bandits.Exp3(), arms, 300, 20))
+    assert result["horizon_tuned"]
+
+
+def test_an_anytime_restart_is_tuned_to_its_whole_period(arms):
+    learner, problem = Restart(jb.bandits.Exp3(), 1000, anytime=True), arms.problem("bandit", 10)
+    assert learner.resolve(problem).base.eta == jb.bandits.Exp3().resolve(problem.replace(horizon=1000)).eta
+    assert not learner.is_tuned_to_horizon(problem)
+
+
+def test_periodic_restarts_can_be_doubled(arms):
+    assert not history(Restart(Restart(jb.bandits.Exp3(), 4), doubling=True), arms, 10).failed_round
