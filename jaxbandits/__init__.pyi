@@ -19,6 +19,7 @@ from .core.contextual import Context, ContextualLearner, ContextualProblem
 from .core.corruption import Excluding, RegretBound, Robust
 from .core.environment import Environment
 from .core.errors import InputError
+from .core.ignored import GIVEN, Ignored
 from .core.learner import BanditLearner, Decision, EpisodicLearner, ExpertLearner, Learner, Optimistic
 from .core.linear import ConvexLearner, EstimatesLosses, LinearLearner
 from .core.module import real, static
@@ -43,6 +44,7 @@ from .results.tables import export
 from .version import __version__
 
 __all__ = [
+    "GIVEN",
     "NON_NEGATIVE",
     "POSITIVE",
     "UNIT",
@@ -63,6 +65,7 @@ __all__ = [
     "Gradient",
     "Growth",
     "History",
+    "Ignored",
     "IndexPolicy",
     "InputError",
     "Interval",

@@ -13,6 +13,7 @@ from jaxbandits.bandits.kl_ucb import KLUCB
 from jaxbandits.bandits.tally import Summary, Tally
 from jaxbandits.core.checks import POSITIVE, Interval, is_traced, namespace, whole_number
 from jaxbandits.core.errors import InputError
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import BanditLearner, Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
@@ -81,6 +82,7 @@ class SlidingWindow(Forgetful):
 
     window: int | None = None
     changes: int = 1
+    overridden = (Ignored("changes", window=GIVEN),)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -91,7 +93,7 @@ class SlidingWindow(Forgetful):
     def resolve(self, problem: Problem) -> Self:
         tuned = round(2 * math.sqrt(problem.horizon * log_horizon(problem) / self.changes))
         window = self.window or max(tuned, 2 * problem.actions)
-        return self.replace(window=window)._remembering(window, problem)
+        return self.with_defaults(window=window)._remembering(window, problem)
 
     def init(self, problem: Problem, key: Array) -> WindowState:
         tally, size = self.base.empty_tally(problem), self.window or 0
@@ -144,6 +146,7 @@ class Discounted(Forgetful):
 
     gamma: float = real(Interval(0, 1, open=True), default=None)
     changes: float = real(POSITIVE, default=1.0, indirect=True)
+    overridden = (Ignored("changes", gamma=GIVEN),)
 
     def resolve(self, problem: Problem) -> Self:
         share = namespace(self.changes).minimum(self.changes / problem.horizon, 1)

@@ -11,6 +11,7 @@ from jaxbandits.bandits.forgetting import Forgetful
 from jaxbandits.bandits.tally import Tally
 from jaxbandits.core.checks import UNIT, Interval, whole_number
 from jaxbandits.core.errors import InputError, one_of
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
@@ -68,6 +69,7 @@ class GLRKLUCB(Forgetful):
     changes: float = real(Interval(1), default=1.0, indirect=True)
     restart: str = "local"
     every: int = 10
+    overridden = (Ignored("changes", delta=GIVEN, exploration=GIVEN),)
 
     def __post_init__(self) -> None:
         super().__post_init__()

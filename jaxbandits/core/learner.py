@@ -82,12 +82,6 @@ class Learner(Module, ABC):
         forms = (shapes_of(in_precision((now, each), jnp.result_type(float))) for each in problems)
         return len({_traced_start(*form) for form in forms}) > 1
 
-    def with_defaults(self, **defaults: Any) -> Self:
-        """A copy in which those of these fields that are None take the given values."""
-        return self.replace(
-            **{name: value for name, value in defaults.items() if getattr(self, name) is None}
-        )
-
 
 @lru_cache(maxsize=256)
 def _traced_start(tree: Any, leaves: tuple[jax.ShapeDtypeStruct, ...]) -> str:

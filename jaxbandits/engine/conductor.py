@@ -16,7 +16,7 @@ from jaxbandits.engine import hosts, identity, memory
 from jaxbandits.engine.backend import Backend, Form
 from jaxbandits.engine.blocks import Player, RunFailed
 from jaxbandits.engine.dispatch import Load, Request, choose_backend
-from jaxbandits.engine.failures import Failure, NumericalError
+from jaxbandits.engine.failures import Failure, NumericalError, refuse_drawn_instance
 from jaxbandits.engine.game import Game
 from jaxbandits.engine.precision import choose_precision, computing_in
 from jaxbandits.engine.progress import progress_bar
@@ -114,6 +114,9 @@ class Conductor:
                 failures.append(Failure(label, failed.run, failed.round, self.env.failure_hint))
                 if self.folder:
                     self.folder.mark_failed(label)
+                if failed.round == 1:
+                    with computing_in(entry.precision):
+                        refuse_drawn_instance(game, study.seed, failed.run)
         result = Result(assemble(study, finished, list(map(str, failures)))) if finished else None
         if result and self.folder:
             self.folder.write_result(result.data)
