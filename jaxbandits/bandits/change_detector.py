@@ -65,7 +65,8 @@ class _Stack(NamedTuple):
 
     def has_split_above(self, threshold: Array, count: Array, total: Array, is_due: Array) -> Array:
         (bottom, top), samples = self.ends, count.astype(float)
-        mean = total / samples
+        # A mean that had rounded to 1 would be infinitely far from that of any part below 1.
+        mean = jnp.minimum(total / samples, 1 - float(jnp.finfo(total.dtype).epsneg))
 
         def examine(search: tuple[Array, Array]) -> tuple[Array, Array]:
             place, _ = search

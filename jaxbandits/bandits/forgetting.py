@@ -18,10 +18,12 @@ from jaxbandits.core.learner import BanditLearner, Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.wrapper import Wrapper
-from jaxbandits_kernels.solvers.numerics import put, take
+from jaxbandits_kernels.solvers.numerics import Wide, put, take
 
 # Below this an arm counts as never pulled, long before its index could overflow.
 _LEAST_PULLS = 1e-12
+# A mean this close to 1 counts as 1, so that a loss is forgotten at the same time in both precisions.
+_LEAST_SHORTFALL = 1e-12
 
 
 class Forgetful(Wrapper, BanditLearner):
@@ -36,6 +38,13 @@ class Forgetful(Wrapper, BanditLearner):
                 f"{type(self).__name__}'s base must be an index policy, such as jb.bandits.UCB1(), but is "
                 f"{self.base!r}. To make any other learner forget, use jb.reductions.Restart."
             )
+        for method in ("init", "act", "update"):
+            if not self.base._inherits(IndexPolicy, method):
+                raise InputError(
+                    f"{type(self).__name__} keeps the record for its base, so it would ignore "
+                    f"{type(self.base).__name__}.{method}. Override index, choose or counted instead, or use "
+                    "jb.reductions.Restart."
+                )
 
     def is_healthy(self, state: Any) -> Array:
         """As for the base: an index that is NaN gives no valid arm."""
@@ -114,9 +123,9 @@ class SlidingWindow(Forgetful):
 
 class DiscountState(NamedTuple):
     pulls: Array
-    # Discounting leaves an arm's means as they are.
-    means: Array
-    squares: Array | None
+    # Discounting leaves an arm's means as they are. A plain running mean would stall once its steps are small.
+    means: Wide
+    squares: Wide | None
 
 
 class Discounted(Forgetful):
@@ -138,7 +147,7 @@ class Discounted(Forgetful):
 
     Departures:
         The default base is `KLUCB`, which the paper does not cover. An arm whose pulls fall below 10⁻¹²
-        counts as never pulled.
+        counts as never pulled, and a mean within 10⁻¹² of 1 counts as 1.
 
     Reference:
         Garivier and Moulines (2011), On upper-confidence bound policies for switching bandit problems.
@@ -160,11 +169,14 @@ class Discounted(Forgetful):
         return learner._remembering(problem.horizon, problem)
 
     def init(self, problem: Problem, key: Array) -> DiscountState:
-        zeros = jnp.zeros(problem.actions)
-        return DiscountState(zeros, zeros, zeros if self.base.needs_variances else None)
+        zeros = Wide.zeros(problem.actions)
+        return DiscountState(jnp.zeros(problem.actions), zeros, zeros if self.base.needs_variances else None)
 
     def act(self, state: DiscountState, context: None, key: Array) -> Decision:
-        summary = Summary(state.pulls.sum(), *state)
+        pulls, means, squares = state
+        shortfalls = 1 - means.high - means.low
+        shortfalls = jnp.where(abs(shortfalls) < _LEAST_SHORTFALL, 0, shortfalls)
+        summary = Summary(pulls.sum(), pulls, means.high, shortfalls, squares and squares.high)
         arm, info = self.base.choose(summary._replace(terms=self.base.terms(summary)), key)
         return Decision(arm, info | {"pulls": state.pulls})
 
@@ -173,5 +185,10 @@ class Discounted(Forgetful):
         state = state._replace(pulls=jnp.where(state.pulls < _LEAST_PULLS, 0, self.gamma * state.pulls))
         old = take(state, arm)
         pulls = old.pulls + 1
-        squares = None if old.squares is None else old.squares + (reward**2 - old.squares) / pulls
-        return put(state, arm, DiscountState(pulls, old.means + (reward - old.means) / pulls, squares))
+
+        def moved(mean: Wide, value: Array) -> Wide:
+            # Measured from the new value, so that a mean with no weight left leaves no rounding error.
+            return Wide(value, jnp.zeros(())).minus((value - mean.high - mean.low) * (old.pulls / pulls))
+
+        new = DiscountState(pulls, moved(old.means, reward), old.squares and moved(old.squares, reward**2))
+        return put(state, arm, new)

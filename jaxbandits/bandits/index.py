@@ -38,7 +38,10 @@ class IndexPolicy(BanditLearner):
 
     @abstractmethod
     def index(self, summary: Summary, key: Array) -> Array:
-        """Every arm's index, from `summary.pulls`, `.means`, `.variances`, `.rounds` and `.log_rounds`."""
+        """Every arm's index, from `summary.pulls`, `.means`, `.variances`, `.rounds` and `.log_rounds`.
+
+        `summary.shortfalls` is 1 − means, and stays accurate near 0.
+        """
 
     def terms(self, summary: Summary) -> Any:
         """Optionally, arrays that `index` needs and that depend on each arm's own record alone, not on t.
@@ -54,6 +57,10 @@ class IndexPolicy(BanditLearner):
         # An index that draws nothing never computes its key. The tie-break reads block 0 of `key`.
         indices = self.indices(summary, jax.random.fold_in(key, 1))
         return Decision(random_argmax(key, indices), {"indices": indices})
+
+    def _inherits(self, owner: type, *methods: str) -> bool:
+        """Whether these methods are still those of `owner`, so that a shortcut may rely on what they do."""
+        return all(getattr(type(self), name) is getattr(owner, name) for name in methods)
 
     def counted(self, reward: Array, key: Array) -> Array:
         """What is remembered of a reward."""

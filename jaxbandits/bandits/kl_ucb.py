@@ -6,8 +6,10 @@ from jax import Array
 from jaxbandits.bandits.index import IndexPolicy
 from jaxbandits.bandits.tally import Summary
 from jaxbandits.core.checks import NON_NEGATIVE
+from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
-from jaxbandits_kernels.solvers.kl import bernoulli_kl, kl_upper_bound
+from jaxbandits_kernels.solvers.kl import bernoulli_kl, kl_upper_exponent
+from jaxbandits_kernels.solvers.samplers import random_argmax
 
 
 class KLUCB(IndexPolicy):
@@ -38,10 +40,22 @@ class KLUCB(IndexPolicy):
     log_log: float | None = real(NON_NEGATIVE, default=None)
 
     def index(self, summary: Summary, key: Array) -> Array:
+        return -jnp.expm1(-self._exponents(summary))
+
+    def choose(self, summary: Summary, key: Array) -> Decision:
+        decision = super().choose(summary, key)
+        if not self._inherits(KLUCB, "index", "indices"):
+            return decision
+        # Indices near 1 round to ties, even in float64. Their exponents are in the same order, and do not.
+        exponents = jnp.where(summary.pulls == 0, jnp.inf, self._exponents(summary))
+        return decision._replace(action=random_argmax(key, exponents))
+
+    def _exponents(self, summary: Summary) -> Array:
+        """−ln(1 − index)."""
         threshold = self.scale * summary.log_rounds
         if self.log_log is not None:
             threshold += self.log_log * jnp.log(jnp.maximum(summary.log_rounds, 1))
-        return kl_upper_bound(summary.means, threshold / summary.pulls)
+        return kl_upper_exponent(summary.means, summary.shortfalls, threshold / summary.pulls)
 
 
 class IMED(IndexPolicy):
@@ -64,9 +78,9 @@ class IMED(IndexPolicy):
         Honda and Takemura (2015), Non-asymptotic analysis of a new bandit algorithm for semi-bounded rewards.
     """
 
-    def terms(self, summary: Summary) -> tuple[Array, Array]:
-        return summary.means, jnp.log(summary.pulls)
+    def terms(self, summary: Summary) -> tuple[Array, Array, Array]:
+        return summary.means, summary.shortfalls, jnp.log(summary.pulls)
 
     def index(self, summary: Summary, key: Array) -> Array:
-        means, log_pulls = summary.terms
-        return -summary.pulls * bernoulli_kl(means, means.max()) - log_pulls
+        means, shortfalls, log_pulls = summary.terms
+        return -summary.pulls * bernoulli_kl(means, means.max(), (shortfalls, shortfalls.min())) - log_pulls

@@ -19,6 +19,8 @@ class Summary(NamedTuple):
     # Each arm's pulls, as real numbers, and its mean reward, which is 0 without pulls.
     pulls: Array
     means: Array
+    # 1 − means, with the digits that a mean near 1 has lost.
+    shortfalls: Array
     # The means of the squared rewards, for a policy that asks for them.
     squares: Array | None
     # What the policy's `terms` made of those.
@@ -54,7 +56,9 @@ class Tally(NamedTuple):
     def summary(self, rounds: ArrayLike) -> Summary:
         divisor = jnp.maximum(self.pulls, 1).astype(float)
         means, squares = self.total.high / divisor, self.squares and self.squares.high / divisor
-        return Summary(jnp.asarray(rounds, float), self.pulls.astype(float), means, squares, self.terms)
+        shortfalls = (divisor - self.total.high - self.total.low) / divisor
+        pulls = self.pulls.astype(float)
+        return Summary(jnp.asarray(rounds, float), pulls, means, shortfalls, squares, self.terms)
 
     def record(self, arm: Array, reward: Array, terms: Terms) -> tuple["Tally", "Tally"]:
         """The new tally, and that of the pulled arm alone."""

@@ -1,7 +1,5 @@
 """Thompson sampling."""
 
-from typing import NamedTuple
-
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -11,21 +9,16 @@ from jaxbandits.bandits.tally import Summary
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
-from jaxbandits.core.problem import Problem
 from jaxbandits.core.units import Signal
-from jaxbandits_kernels.solvers.numerics import at_least, put, take
-from jaxbandits_kernels.solvers.samplers import gamma_from_one_up, normal, uniform
-
-
-class ThompsonState(NamedTuple):
-    successes: Array
-    failures: Array
+from jaxbandits_kernels.solvers.numerics import at_least, rarely
+from jaxbandits_kernels.solvers.samplers import gamma_from_one_up, normal, random_argmax, uniform
 
 
 class Thompson(IndexPolicy):
     """Plays the arm with the largest draw from Beta(1 + successes, 1 + failures), on rewards in [0, 1].
 
-    A reward r between 0 and 1 counts as a success with probability r, as in the paper's Algorithm 2.
+    A reward r between 0 and 1 counts as a success with probability r, as in the paper's Algorithm 2. An
+    arm's index is the odds x/(1 − x) of its draw x, which do not round to ties near 1.
 
     Example:
         >>> learner = jb.bandits.Thompson()
@@ -40,34 +33,31 @@ class Thompson(IndexPolicy):
         Agrawal and Goyal (2012), Analysis of Thompson sampling for the multi-armed bandit problem.
     """
 
+    def terms(self, summary: Summary) -> tuple[Array, Array]:
+        """The posterior's two parameters."""
+        return 1 + summary.pulls * summary.means, 1 + at_least(summary.pulls * summary.shortfalls, 0)
+
     def index(self, summary: Summary, key: Array) -> Array:
-        return _odds(key, at_least(summary.pulls[None] * jnp.stack([summary.means, 1 - summary.means]), 0))
+        wins, losses = gamma_from_one_up(key, jnp.stack(summary.terms))
+        return wins / losses
+
+    def indices(self, summary: Summary, key: Array) -> Array:
+        """An arm not yet pulled has the prior, and does not come first."""
+        return self.index(summary, key)
 
     def choose(self, summary: Summary, key: Array) -> Decision:
-        return _most_likely(self.index(summary, key))
+        odds = self.indices(summary, key)
+
+        def break_tie(_: Array) -> Array:
+            # The draws never read this block of the key.
+            return random_argmax(jax.random.fold_in(key, 2**31 - 1), odds)
+
+        # Draws seldom tie, but a subclass's indices may, or be NaN.
+        is_unclear = (~(odds < odds.max())).sum(dtype=jnp.int32) > 1
+        return Decision(rarely(is_unclear, break_tie, jnp.argmax(odds).astype(jnp.int32)), {"odds": odds})
 
     def counted(self, reward: Array, key: Array) -> Array:
         return (uniform(key) < reward).astype(float)
-
-    def init(self, problem: Problem, key: Array) -> ThompsonState:
-        return ThompsonState(*jnp.zeros((2, problem.actions), jnp.int32))
-
-    def act(self, state: ThompsonState, context: None, key: Array) -> Decision:
-        return _most_likely(_odds(key, jnp.stack(state).astype(float)))
-
-    def update(self, state: ThompsonState, decision: Decision, feedback: Array, key: Array) -> ThompsonState:
-        success, old = self.counted(feedback, key) > 0, take(state, decision.action)
-        return put(state, decision.action, ThompsonState(old.successes + success, old.failures + ~success))
-
-
-def _odds(key: Array, counts: Array) -> Array:
-    """They order the Beta draws wins/(wins + losses), and do not round to ties near 1."""
-    wins, losses = gamma_from_one_up(key, 1 + counts)
-    return wins / losses
-
-
-def _most_likely(odds: Array) -> Decision:
-    return Decision(jnp.argmax(odds).astype(jnp.int32), {"odds": odds})
 
 
 class GaussianThompson(IndexPolicy):

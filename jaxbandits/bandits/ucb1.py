@@ -58,7 +58,9 @@ class UCB1(IndexPolicy):
         return means + scale * jnp.sqrt(self.c * summary.log_rounds) * widths
 
     def indices(self, summary: Summary, key: Array) -> Array:
-        return self.index(summary, key)
+        if self._inherits(UCB1, "terms", "index"):
+            return self.index(summary, key)
+        return super().indices(summary, key)
 
     def optimistic_value(self, state: IndexState, context: None) -> Array:
         """With `sigma` it is in the environment's units, and not capped."""

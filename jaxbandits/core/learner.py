@@ -48,7 +48,10 @@ class Learner(Module, ABC):
 
     @property
     def gains_from_float32(self) -> bool:
-        """Whether the engine should choose float32 where that is accurate enough."""
+        """Whether the engine should choose float32 where that is accurate enough.
+
+        A user's class computes in 64 bits, whatever it inherits from this package, unless it sets this to True.
+        """
         return self.setting == "bandit"
 
     def resolve(self, problem: Problem) -> Self:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import jax
 
@@ -11,6 +12,7 @@ from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Learner
 from jaxbandits.engine.devices import on_host, platform_of
+from jaxbandits.engine.parts import is_built_in, parts_of
 
 PRECISIONS = ("auto", "float32", "float64")
 
@@ -46,6 +48,15 @@ def require_float32_suffices(learner: Learner, env: Environment, horizon: int, r
         raise InputError(f"{objection}. {remedy}")
 
 
+def _takes_float32(part: Any, lacks_float64: bool) -> bool:
+    if is_built_in(part):
+        # Other learners are accurate over short horizons too, but gain only where float64 is missing.
+        return lacks_float64 or getattr(part, "gains_from_float32", True)
+    # A user's code has not been tested in float32, whose integers have 32 bits too.
+    owner = next((kind for kind in type(part).__mro__ if "gains_from_float32" in vars(kind)), None)
+    return owner is not None and not is_built_in(owner) and part.gains_from_float32
+
+
 def choose_precision(
     asked: str, learner: Learner, env: Environment, horizon: int, device: str = "auto"
 ) -> str:
@@ -53,8 +64,8 @@ def choose_precision(
         require_float32_suffices(learner, env, horizon, "Leave precision at 'auto'.")
     if asked != "auto":
         return asked
-    # Others are accurate in float32 over short horizons too, but gain from it only where float64 is missing.
-    gains = learner.gains_from_float32 or platform_of(device) == "tpu"
+    lacks_float64 = platform_of(device) == "tpu"
+    gains = all(_takes_float32(part, lacks_float64) for part in parts_of((learner, env)))
     is_narrow_enough = gains and learner.signal.needs_bounds
     return "float32" if is_narrow_enough and not _float32_objection(learner, env, horizon) else "float64"
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import scipy.optimize
 
-from jaxbandits_kernels.solvers.kl import kl_upper_bound
+from jaxbandits_kernels.solvers.kl import kl_upper_exponent
 from jaxbandits_kernels.solvers.numerics import Wide
 from jaxbandits_kernels.solvers.simplex import ENTROPY, LOG_BARRIER, TSALLIS
 from tests.kernels.fusing import run_fused
@@ -124,7 +124,8 @@ def test_kl_bound_matches_bisection(precision):
             divergence = np.nansum([p * np.log(p / q), (1 - p) * np.log((1 - p) / (1 - q))], 0)
         low, high = np.where(divergence <= budgets, (q, high), (low, q))
     tolerance = 5e-7 if precision == "float32" else 1e-12
-    np.testing.assert_allclose(kl_upper_bound(jnp.asarray(means), budgets), low.astype(float), atol=tolerance)
+    bounds = -jnp.expm1(-kl_upper_exponent(jnp.asarray(means), jnp.asarray(1 - means), budgets))
+    np.testing.assert_allclose(bounds, low.astype(float), atol=tolerance)
 
 
 def test_a_wide_sum_does_not_drift():

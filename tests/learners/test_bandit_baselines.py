@@ -232,6 +232,51 @@ class Greedy(jb.IndexPolicy):
         return summary.means
 
 
+INDEX_POLICIES = [
+    kind for kind in (getattr(bandits, name) for name in bandits.__all__) if issubclass(kind, jb.IndexPolicy)
+]
+
+
+def overriding(kind, **methods):
+    return type(kind.__name__, (kind,), methods)(**({"epsilon": 0} if kind is bandits.EpsilonGreedy else {}))
+
+
+@pytest.mark.parametrize("kind", INDEX_POLICIES)
+@pytest.mark.parametrize("method", ["index", pytest.param("indices", marks=pytest.mark.slow)])
+def test_an_overridden_index_takes_effect(kind, method):
+    learner = overriding(kind, **{method: lambda self, summary, key: -summary.pulls})
+    np.testing.assert_allclose(regrets(learner, envs.Bernoulli(rewards=[0.1, 0.9]), 100, 16), 40)
+
+
+def test_an_override_of_ucb1_still_pulls_new_arms_first():
+    learner = overriding(bandits.UCB1, index=lambda self, summary, key: summary.means)
+    assert (regrets(learner, envs.Gaussian(rewards=[0.25, 0.75], sigma=0, bounds=(0, 1)), 9, 16) == 0.5).all()
+
+
+def test_an_override_of_thompson_has_random_ties_and_no_silent_nan():
+    env = envs.Bernoulli(rewards=[0, 1])
+    learner = overriding(bandits.Thompson, index=lambda self, summary, key: 0 * summary.pulls)
+    assert_mean(regrets(learner, env, 100, 64), 50)
+    with pytest.raises(jb.NumericalError):
+        regrets(overriding(bandits.Thompson, index=lambda self, summary, key: 0 / summary.pulls), env, 5)
+
+
+@pytest.mark.parametrize("wrapper", [bandits.SlidingWindow, bandits.Discounted, bandits.GLRKLUCB])
+@pytest.mark.parametrize("method", ["init", "act", "update"])
+def test_a_wrapper_refuses_an_override_that_it_would_ignore(wrapper, method):
+    with pytest.raises(jb.InputError, match=f"would ignore UCB1.{method}"):
+        wrapper(overriding(bandits.UCB1, **{method: lambda *arguments: None}))
+
+
+@pytest.mark.parametrize("precision", ["float32", "float64"])
+def test_kl_ucb_tells_apart_indices_that_round_to_one(precision):
+    # After the first arm's one loss, its index is below the second's, which is 1, by far less than rounding.
+    rewards = np.ones((400, 2))
+    rewards[50:, 0] = 0.999
+    learner, env = bandits.Discounted(gamma=0.99), envs.Table(rewards=rewards)
+    np.testing.assert_allclose(regrets(learner, env, 400, 16, precision=precision), 0.001, rtol=1e-3)
+
+
 def test_a_users_index_policy_can_forget(besson):
     bare, windowed = (
         regrets(each, besson, 5000, 100) for each in (Greedy(), bandits.SlidingWindow(Greedy(), 100))
@@ -268,6 +313,11 @@ def test_glr_restarts_when_the_full_test_would(restart, every, float64):
         np.testing.assert_allclose(run.info["indices"][t], indices, rtol=1e-7)
     np.testing.assert_array_equal(run.info["forced"], np.arange(horizon) % 10 < 3)
     np.testing.assert_array_equal(run.actions[run.info["forced"]], np.tile([0, 1, 2], horizon // 10))
+
+
+def test_glr_sees_no_change_when_a_mean_rounds_to_one():
+    env = envs.Table(rewards=np.c_[np.r_[[0.9999] * 2, np.ones(9998)], np.zeros(10_000)])
+    assert history(bandits.GLRKLUCB(), env, 10_000).info["restarts"][-1] == 0
 
 
 @pytest.mark.slow

@@ -1,4 +1,7 @@
-"""The Bernoulli Kullback-Leibler divergence, and the upper end of its confidence interval."""
+"""The Bernoulli Kullback-Leibler divergence, and the upper end of its confidence interval.
+
+A probability near 1 has lost the digits of its distance from 1, so that distance is passed beside it.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -8,19 +11,25 @@ from jax.typing import ArrayLike
 from jaxbandits_kernels.solvers.numerics import at_least
 
 
-def bernoulli_kl(p: Array, q: Array) -> Array:
-    """kl(p, q), elementwise. It keeps its digits near p = q, and clips p and q to [0, 1]."""
+def bernoulli_kl(p: Array, q: Array, rests: tuple[Array, Array] | None = None) -> Array:
+    """kl(p, q), elementwise, where `rests` are 1 − p and 1 − q.
+
+    It keeps its digits near p = q, and clips p and q to [0, 1].
+    """
 
     def term(share: Array, base: Array, surplus: Array) -> Array:
         ratio = surplus / base
         return jnp.where(ratio > -1, share * jnp.log1p(ratio), 0)
 
-    p, q = jnp.clip(p, 0, 1), jnp.clip(q, 0, 1)
-    return term(p, q, p - q) + term(1 - p, 1 - q, q - p)
+    p, q, p_rest, q_rest = (jnp.clip(each, 0, 1) for each in (p, q, *(rests or (1 - p, 1 - q))))
+    surplus = jnp.where(q > 0.5, q_rest - p_rest, p - q)
+    return term(p, q, surplus) + term(p_rest, q_rest, -surplus)
 
 
-def kl_upper_bound(mean: Array, budget: ArrayLike) -> Array:
-    """The largest q ≤ 1 with kl(mean, q) ≤ budget, elementwise.
+def kl_upper_exponent(mean: Array, shortfall: Array, budget: ArrayLike) -> Array:
+    """−ln(1 − q) for the largest q ≤ 1 with kl(mean, q) ≤ budget, elementwise; `shortfall` is 1 − mean.
+
+    It orders bounds that would all round to 1. Where q is 1, it is the largest finite number.
 
     Newton's method runs on z = ln((1 − p)/(1 − q)), in which the divergence
     (1 − p) z − p ln(q/p) is convex, free of cancellation near q = p, and linear as q nears 1.
@@ -28,16 +37,17 @@ def kl_upper_bound(mean: Array, budget: ArrayLike) -> Array:
     """
     precision = jnp.finfo(mean.dtype)
     p = at_least(mean, precision.eps**2)
-    rest = at_least(1 - mean, precision.eps**2)
+    rest = at_least(shortfall, precision.eps**2)
     budget = at_least(jnp.asarray(budget), (16 * precision.eps) ** 2)
-
-    def gain(z: Array) -> Array:
-        return -rest * jnp.expm1(-z)
+    # Divisions are slow, so each is done once.
+    per_p, per_rest = 1 / p, 1 / rest
+    odds = p * per_rest
 
     def newton(_: Array, z: Array) -> Array:
-        gap = gain(z)
-        return z - (rest * z - p * jnp.log1p(gap / p) - budget) * (p + gap) / gap
+        gap = -rest * jnp.expm1(-z)
+        return z - (rest * z - p * jnp.log1p(gap * per_p) - budget) * (p + gap) / gap
 
-    start = jnp.sqrt(2 * budget * p / rest) + budget * (2 - p) / (3 * rest)
+    start = jnp.sqrt(2 * budget * odds) + budget * (2 - p) * per_rest * (1 / 3)
     steps = 2 if precision.bits == 32 else 4
-    return jnp.minimum(mean + gain(jax.lax.fori_loop(0, steps, newton, start)), 1)
+    exponent = jax.lax.fori_loop(0, steps, newton, start) + jnp.log1p(odds)
+    return jnp.where(shortfall <= 0, precision.max, exponent)
