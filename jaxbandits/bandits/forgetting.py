@@ -123,7 +123,7 @@ class SlidingWindow(Forgetful):
 
 class DiscountState(NamedTuple):
     pulls: Array
-    # Discounting leaves an arm's means as they are. A plain running mean would stall once its steps are small.
+    # Discounting leaves an arm's means as they are. A plain running mean would stall on small steps.
     means: Wide
     squares: Wide | None
 

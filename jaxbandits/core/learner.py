@@ -50,7 +50,7 @@ class Learner(Module, ABC):
     def gains_from_float32(self) -> bool:
         """Whether the engine should choose float32 where that is accurate enough.
 
-        A user's class computes in 64 bits, whatever it inherits from this package, unless it sets this to True.
+        A user's class computes in 64 bits, whatever it inherits, unless it sets this to True.
         """
         return self.setting == "bandit"
 

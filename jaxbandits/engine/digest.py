@@ -9,19 +9,9 @@ import jax
 import numpy as np
 from jax.extend.core import Literal
 
-from jaxbandits.core.module import Module
 from jaxbandits.core.streams import seed_words
+from jaxbandits.engine.parts import is_built_in, parts_of
 from jaxbandits_kernels.fused.program import host_array
-
-
-def _has_users_code(value: Any) -> bool:
-    if isinstance(value, Module):
-        return not type(value).__module__.startswith("jaxbandits.") or any(
-            map(_has_users_code, vars(value).values())
-        )
-    if isinstance(value, tuple | list | dict):
-        return any(map(_has_users_code, value.values() if isinstance(value, dict) else value))
-    return callable(value)
 
 
 def _constants(closed: Any) -> Iterator[Any]:
@@ -57,4 +47,4 @@ def round_digest(game: Any, data: Iterable[Any] = ()) -> str:
 
 def cache_key(game: Any) -> str:
     """What must match, beside a game's structure, for compiled code to be reused."""
-    return round_digest(game) if _has_users_code(game) else ""
+    return "" if all(map(is_built_in, parts_of(game))) else round_digest(game)
