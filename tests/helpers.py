@@ -9,6 +9,11 @@ import numpy as np
 import pytest
 
 import jaxbandits as jb
+from jaxbandits.core.module import in_precision
+from jaxbandits.engine.dispatch import Request
+from jaxbandits.engine.game import Game
+from jaxbandits.engine.precision import computing_in, require_float32_suffices
+from jaxbandits.engine.recording import recorded_run
 
 ROOT = Path(__file__).parents[1]
 cpu_only = pytest.mark.skipif(jax.default_backend() != "cpu", reason="it tests what happens on a CPU")
@@ -45,7 +50,17 @@ def regrets(*arguments, **options):
     return jb.simulate(*arguments, **options).data["final_regret"].values[0]
 
 
-def history(learner, env, horizon, seed=0, **options):
+def history(learner, env, horizon, seed=0, comparator=None, run=0):
+    """What `rollout` returns, in the caller's precision, from the back end that `simulate` would use."""
+    precision = jnp.result_type(float).name
+    if precision == "float32":
+        require_float32_suffices(learner, env, horizon, "Use the fixture float64.")
+    with computing_in(precision):
+        game = in_precision(Game.of(learner, env, horizon, comparator), precision)
+        return recorded_run(game, Request("auto", "cpu"), precision, seed, run)
+
+
+def rolled_out(learner, env, horizon, seed=0, **options):
     """A rollout in NumPy arrays."""
     return jax.tree.map(np.asarray, jb.rollout(learner, env, jax.random.key(seed), horizon, **options))
 

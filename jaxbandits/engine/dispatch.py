@@ -50,6 +50,8 @@ class Load(NamedTuple):
 
     runs: int
     threads: int = 1
+    # Whether no later study could share the code, as for a run that is played again in full.
+    is_one_run: bool = False
 
 
 def choose_backend(game: Game, form: Form, request: Request, load: Load, label: str) -> Backend:
@@ -85,7 +87,7 @@ def _fused(game: Game, form: Form, platform: str, needs_gpu: bool, load: Load) -
         if needs_gpu or isinstance(on_gpus, Backend):
             return on_gpus
         reason = on_gpus
-    on_cpu = fuse_for_cpu(form, has_few_runs)
+    on_cpu = fuse_for_cpu(form, has_few_runs or load.is_one_run)
     return replace(on_cpu, reason=reason) if isinstance(on_cpu, Backend) else on_cpu
 
 

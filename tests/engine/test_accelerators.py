@@ -23,7 +23,7 @@ from jaxbandits.engine.precision import choose_precision, computing_in
 from jaxbandits.results.curves import GROUP
 from jaxbandits_kernels.fused.ptx import gpu_program
 from tests.engine.pretend_gpu import pretend
-from tests.helpers import cpu_only, history, regrets, run_python
+from tests.helpers import cpu_only, regrets, rolled_out, run_python
 from tests.learners.test_contract import LEARNERS, Explorer
 from tests.marks import slow_except
 
@@ -190,4 +190,4 @@ def test_a_tpu_never_runs_what_needs_float64(monkeypatch):
     with pytest.raises(jb.InputError, match="a TPU lacks"):
         jb.simulate(jb.experts.Hedge(), ARMS, 20_000, backend="xla")
     with jax.enable_x64(True), pytest.raises(jb.InputError, match="TPU has no float64"):
-        history(jb.experts.Hedge(), ARMS, 20_000)
+        rolled_out(jb.experts.Hedge(), ARMS, 20_000)

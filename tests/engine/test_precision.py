@@ -10,7 +10,7 @@ from benchmarks.calibration import precision as hostile
 from jaxbandits import bandits
 from jaxbandits.engine.precision import choose_precision
 from tests.engine.pretend_gpu import pretend
-from tests.helpers import FixedArm, FixedMix, assert_mean, cpu_only, history, regrets
+from tests.helpers import FixedArm, FixedMix, assert_mean, cpu_only, regrets, rolled_out
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_float32_has_little_bias_in_hostile_worlds(learner):
 
 def test_a_discounted_mean_does_not_stall():
     env = jb.envs.Table(rewards=np.r_[0.0, np.ones(19_999)][:, None])
-    high, low = history(bandits.Discounted(gamma=0.999), env, 20_000).final_state.means
+    high, low = rolled_out(bandits.Discounted(gamma=0.999), env, 20_000).final_state.means
     weights = 0.999 ** np.arange(20_000)
     assert 1 - float(high[0]) - float(low[0]) == pytest.approx(weights[-1] / weights.sum(), rel=0.01)
 
@@ -203,11 +203,11 @@ def test_the_callers_settings_are_neither_read_nor_changed(arms):
 
 def test_float32_is_refused_where_it_would_be_wrong(arms):
     with pytest.raises(jb.InputError, match="jax_enable_x64"):
-        history(jb.bandits.Exp3(), arms, 10**6)
+        rolled_out(jb.bandits.Exp3(), arms, 10**6)
     with pytest.raises(jb.InputError, match="precision"):
         jb.simulate(jb.experts.Hedge(), arms, 10**5, precision="float32")
     with jax.enable_x64(True):
-        assert history(jb.bandits.Exp3(), arms, 10**5 + 1).regret.dtype == np.float64
+        assert rolled_out(jb.bandits.Exp3(), arms, 10**5 + 1).regret.dtype == np.float64
 
 
 def test_matrix_products_keep_full_precision(arms):

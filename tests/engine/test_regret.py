@@ -7,7 +7,7 @@ import scipy.stats
 
 import jaxbandits as jb
 from jaxbandits import envs
-from tests.helpers import FixedArm, FixedMix, assert_mean, history, regrets
+from tests.helpers import FixedArm, FixedMix, assert_mean, regrets, rolled_out
 
 backends = pytest.mark.parametrize("backend", ["fused", "xla"])
 
@@ -19,7 +19,7 @@ def test_stochastic_regret_is_counted_on_the_means_of_what_was_played(backend, a
 
 
 def test_regret_is_that_of_the_arms_drawn(arms):
-    run = history(jb.bandits.Exp3(), arms, 200)
+    run = rolled_out(jb.bandits.Exp3(), arms, 200)
     np.testing.assert_allclose(run.regret, np.cumsum(0.7 - arms.rewards[run.actions]), atol=1e-4)
 
 
@@ -37,7 +37,7 @@ def test_piecewise_regret_is_dynamic(backend, besson):
 def test_a_change_comes_after_the_stated_number_of_rounds():
     pieces = [envs.Bernoulli(losses=[place % 2, 1 - place % 2]) for place in range(20)]
     env = envs.Piecewise(pieces, range(2, 40, 2))
-    assert history(FixedArm(0), env, 8).feedback.tolist() == [0, 0, 1, 1, 0, 0, 1, 1]
+    assert rolled_out(FixedArm(0), env, 8).feedback.tolist() == [0, 0, 1, 1, 0, 0, 1, 1]
     assert regrets(FixedArm(0), env, 45) == 25
 
 
@@ -57,13 +57,13 @@ def test_switching_comparator_against_enumeration(switches, backend):
 
 def test_table_regret_is_realised_and_may_be_negative():
     env = envs.Table(rewards=[[10, 0]] * 50 + [[0, 10]] * 50, bounds=(0, 10))
-    assert history(FixedArm(0), env, 100).regret[[49, 99]].tolist() == [0, 0]
-    assert history(FixedArm(1), env, 100).regret[[49, 99]].tolist() == [500, 0]
+    assert rolled_out(FixedArm(0), env, 100).regret[[49, 99]].tolist() == [0, 0]
+    assert rolled_out(FixedArm(1), env, 100).regret[[49, 99]].tolist() == [500, 0]
     assert regrets(jb.reductions.Restart(jb.experts.Hedge(eta=5), 10), env, 100) < -400
 
 
 def test_the_adversary_reacts_to_earlier_play(float64):
-    run = history(jb.bandits.Exp3(), envs.PunishFavourite(3, discount=0.5), 60)
+    run = rolled_out(jb.bandits.Exp3(), envs.PunishFavourite(3, discount=0.5), 60)
     counts, losses = np.zeros(3), []
     for arm in run.actions:
         losses.append(np.arange(3) == counts.argmax())
@@ -84,20 +84,20 @@ def test_rewards_and_losses_in_any_units_play_alike(learner):
 
 def test_bounds_are_declared_not_inferred():
     env = envs.Table(losses=[[2, 4], [6, 3]], bounds=(0, 8))
-    assert history(FixedMix([1.0, 0]), env, 2).feedback.tolist() == [[0.25, 0.5], [0.75, 0.375]]
+    assert rolled_out(FixedMix([1.0, 0]), env, 2).feedback.tolist() == [[0.25, 0.5], [0.75, 0.375]]
 
 
 def test_bernoulli_draws_have_their_means(arms):
-    rewards = 1 - history(FixedMix([1.0, 0, 0]), arms, 10_000).feedback
+    rewards = 1 - rolled_out(FixedMix([1.0, 0, 0]), arms, 10_000).feedback
     for column, mean in zip(rewards.T, arms.rewards, strict=True):
         assert_mean(column, mean)
     assert abs(np.corrcoef(rewards.T) - np.eye(3)).max() < 0.045
 
 
 def test_gaussian_draws_and_the_means_of_clipped_ones(float64):
-    draws = history(jb.bandits.Uniform(), envs.Gaussian(losses=[3], sigma=2), 10_000).feedback
+    draws = rolled_out(jb.bandits.Uniform(), envs.Gaussian(losses=[3], sigma=2), 10_000).feedback
     assert scipy.stats.kstest(draws, scipy.stats.norm(3, 2).cdf).pvalue > 1e-3
-    run = history(
+    run = rolled_out(
         FixedMix([0, 1.0]), envs.Gaussian(losses=[0.1, 0.8], sigma=[0.5, 0.3], bounds=(0, 1)), 50_000
     )
     assert_mean(run.feedback[:, 1] - run.feedback[:, 0], run.regret[0])
@@ -127,7 +127,7 @@ def test_mdp_regret_is_exact_and_episodes_follow_the_model(backend):
         own = (learner.policy[step] * (losses[step] + transitions[step] @ own)).sum(1)
     env = envs.TabularMDP(transitions=transitions, losses=losses, steps=4, start=2, noise="bernoulli")
     assert regrets(learner, env, 10, backend=backend) == pytest.approx(10 * (own[2] - best[2]), rel=1e-12)
-    assert_mean(history(learner, env, 10_000).feedback.values.sum(1), own[2])
+    assert_mean(rolled_out(learner, env, 10_000).feedback.values.sum(1), own[2])
 
 
 def test_river_swim_is_the_published_chain():
@@ -139,9 +139,9 @@ def test_river_swim_is_the_published_chain():
 
 
 def test_all_learners_meet_the_same_world(arms):
-    table = history(jb.experts.Hedge(), arms, 100).feedback
+    table = rolled_out(jb.experts.Hedge(), arms, 100).feedback
     with jax.enable_x64(True):
-        run = history(jb.bandits.UCB1(), arms, 100)
+        run = rolled_out(jb.bandits.UCB1(), arms, 100)
     np.testing.assert_array_equal(1 - run.feedback, table[range(100), run.actions])
 
 

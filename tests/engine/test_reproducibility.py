@@ -6,7 +6,7 @@ import pytest
 
 import jaxbandits as jb
 from jaxbandits.engine import fusing, xla
-from tests.helpers import cpu_only, history, regrets, run_python
+from tests.helpers import cpu_only, regrets, rolled_out, run_python
 
 WORLD = jb.envs.Table(losses=np.random.default_rng(0).random((200, 3)))
 LEARNER = jb.bandits.TsallisINF()
@@ -107,7 +107,7 @@ def test_classes_with_the_same_fields_share_no_code(backend, arms):
 
 def test_rollout_replays_a_run_of_the_study(float64):
     study = regrets(LEARNER, WORLD, 200, 8, seed=2**40 + 3, precision="float64")
-    assert history(LEARNER, WORLD, 200, seed=2**40 + 3, run=7).regret[-1] == pytest.approx(
+    assert rolled_out(LEARNER, WORLD, 200, seed=2**40 + 3, run=7).regret[-1] == pytest.approx(
         study[7], rel=1e-12
     )
 

@@ -130,6 +130,8 @@ def test_a_killed_study_holds_its_folder_until_then_and_resumes(tmp_path, played
 
 
 class Edited(jb.bandits.UCB1):
+    gains_from_float32 = True
+
     def update(self, state, decision, feedback, key):
         return super().update(state, decision, feedback / 2, key)
 

@@ -10,7 +10,7 @@ import pytest
 
 import jaxbandits as jb
 from jaxbandits import bandits, envs
-from tests.helpers import ROOT, FixedMix, cpu_only, history
+from tests.helpers import ROOT, FixedMix, cpu_only, rolled_out
 
 
 class Fragile(bandits.Uniform):
@@ -25,7 +25,7 @@ def test_a_failed_run_is_reported_and_the_others_are_kept(backend, arms, tmp_pat
     ) as caught:
         jb.simulate([Fragile(), bandits.UCB1()], arms, 50, 200, backend=backend, out=tmp_path)
     (failure,) = caught.value.failures
-    replay = history(Fragile(), arms, 50, run=failure.run)
+    replay = rolled_out(Fragile(), arms, 50, run=failure.run)
     assert replay.failed_round == failure.round and np.isnan(replay.regret[failure.round - 1 :]).all()
     for result in (caught.value.result, jb.load(tmp_path)):
         assert result.data["learner"].values.tolist() == ["UCB1"] and str(failure) in repr(result)
