@@ -46,7 +46,7 @@ def regrets(
         learner = contender.default(env)
         row = {"default": means(learner, env)[0], "uniform": means(uniform, env)[0]}
         row["rescaled"] = means(contender.default(rescaled), rescaled)[0] / unit
-        tunings = means(jb.sweep(learner, **contender.grid), env) if contender.grid else []
+        tunings = means(jb.sweep(learner, **contender.grid), env) if contender.grid else np.empty(0)
         rows.append(row | {"tuned": min([row["default"], *tunings])})
     return pd.DataFrame(rows)
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import jax
 from jax.extend.core import jaxprs_in_params
-from jax.sharding import SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxbandits.engine.backend import LEGS, Backend, Compiled, Form, Reduction, advance, in_float64, start
 from jaxbandits.engine.digest import traced_round
@@ -143,7 +143,7 @@ def memory_of(program: Any) -> int:
 def trace_tile(form: Form, width: int, device: Any) -> tuple[Any, Any]:
     """`start` and `advance` for one tile on `device`, traced and ready to lower."""
     for_start, for_advance, _ = form.signatures()
-    sharding = SingleDeviceSharding(device)
+    sharding = NamedSharding(Mesh([device], ("device",)), PartitionSpec())
 
     def trace(function: Callable[..., Any], shared: Any, own: Any) -> Any:
         def on_tile(shared: Any, tile: Any) -> Any:
