@@ -4,16 +4,18 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, namespace, whole_number
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.ignored import GIVEN, Ignored
-from jaxbandits.core.learner import Decision, WithConstants
+from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.units import Signal
 from jaxbandits.linear.regression import Design, Regression
+from jaxbandits.linear.span import remembered, span_coordinates
 from jaxbandits.linear.stochastic import best_of
 from jaxbandits_kernels.solvers import quadratic
 from jaxbandits_kernels.solvers.linalg import gram
@@ -22,6 +24,11 @@ from jaxbandits_kernels.solvers.numerics import put, rarely, take
 _LEAST_SLOPE = 1e-5
 _MOST_STEPS = 100
 _MOST_REMEMBERED = 500_000
+
+
+@remembered
+def _singular_values(vectors: np.ndarray) -> np.ndarray:
+    return np.linalg.svd(vectors, compute_uv=False)[: span_coordinates(vectors).shape[1]]
 
 
 class GLMUCBState(NamedTuple):
@@ -35,7 +42,7 @@ class GLMUCBState(NamedTuple):
     history: Array | None
 
 
-class GLMUCB(Regression, WithConstants, kw_only=True):
+class GLMUCB(Regression, kw_only=True):
     """Optimism for rewards in [0, 1] of mean μ(⟨x, θ⟩), where the environment names the link μ.
 
     Let the slope of μ lie between c and k, Λ = λI + Σ xxᵀ and g(w) = λcw + Σ μ(⟨x, w⟩) x. The estimate θ̂ is
@@ -52,7 +59,9 @@ class GLMUCB(Regression, WithConstants, kw_only=True):
             thousands of rounds.
         norm: A bound on the length of θ. The default is the environment's, or else on a fixed set one
             that the bounds on the means imply, or else √d / L.
-        regulariser: λ, which must be positive. The default is that of `OFUL`.
+        regulariser: λ. The published one is L². So that the actions' units do not matter, the practical one
+            is L² on the whitened actions if they are fixed, with `norm` widened to hold the same θs, and else
+            nearly 0. The radius then does not depend on c or `norm`: it is scale·√(d ln(k T/δ)), for power 0.
         period: The number of rounds from one fit to the next. The paper fits in every round.
 
     Example:
@@ -62,8 +71,8 @@ class GLMUCB(Regression, WithConstants, kw_only=True):
         Regret Õ((k/c) d √T) in a stochastic world with probability 1 − δ, with the published constants.
 
     Departures:
-        A practical radius by default. The fit finds a local minimum, since the problem is not convex on the
-        sphere of length `norm`. c is at least 10⁻⁵, below which the fit is singular.
+        A practical radius and prior by default. The fit finds a local minimum, since the problem is not
+        convex on the sphere of length `norm`. c is at least 10⁻⁵, below which the fit is singular.
 
     Reference:
         Filippi, Cappé, Garivier and Szepesvári (2010), Parametric bandits: the generalized linear case, in
@@ -74,12 +83,13 @@ class GLMUCB(Regression, WithConstants, kw_only=True):
         "published": {"scale": 8.0, "power": 1.0},
         "practical": {"scale": 0.15, "power": 0.0},
     }
-    constants: str = "practical"
     radius: float = real(NON_NEGATIVE, default=None)
     scale: float = real(NON_NEGATIVE, default=None, indirect=True)
     power: float = real(NON_NEGATIVE, default=None, indirect=True)
     norm: float = real(POSITIVE, default=None)
     period: int = 1
+    # Filled in by `resolve`: the most by which the regression's coordinates lengthen θ.
+    stretch: Any = None
     overridden = (
         Ignored("scale", "power", radius=GIVEN),
         Ignored("delta", radius=GIVEN, unless_wrapped=True),
@@ -100,6 +110,10 @@ class GLMUCB(Regression, WithConstants, kw_only=True):
     def signal(self) -> Signal:
         return Signal.REWARDS
 
+    @property
+    def prior_weight(self) -> float:
+        return 1.0
+
     def resolve(self, problem: Any) -> Self:
         if problem.vectors is None and problem.horizon * problem.dimension > _MOST_REMEMBERED:
             raise InputError(
@@ -107,16 +121,23 @@ class GLMUCB(Regression, WithConstants, kw_only=True):
                 f"be at most {_MOST_REMEMBERED:,}, but is {problem.horizon * problem.dimension:,}."
             )
         new = super().resolve(problem)
-        new = new.with_defaults(norm=problem.norm or new.safe_norm(problem))
-        least, most = new._least_slope, problem.link.slope(0.0)
-        xp, growth = namespace(new), least * problem.horizon * problem.longest**2 / new.regulariser
-        width = xp.sqrt(new.offer.rank * xp.log(xp.maximum(growth / new.delta, xp.e)))
-        width += least * new.regulariser**0.5 * new.norm
+        offer, usual, stretch = new.offer, new.usual_norm(problem), 1.0
+        if problem.vectors is not None:
+            sizes = _singular_values(problem.vectors)
+            usual = problem.actions**0.5 / sizes[-1]
+            stretch = sizes[0] / np.linalg.norm(offer.vectors, 2) if new.regulariser is None else 1.0
+        new = new.replace(stretch=stretch).with_defaults(norm=problem.norm or usual)
+        least, most, xp = new._least_slope, problem.link.slope(0.0), namespace(new)
+        growth, bias = most * problem.horizon, 0.0
+        if new.regulariser is not None:
+            growth = least * problem.horizon * problem.longest**2 / new.regulariser
+            bias = least * new.regulariser**0.5 * new.norm
+        width = xp.sqrt(offer.rank * xp.log(xp.maximum(growth / new.delta, xp.e))) + bias
         return new.with_defaults(radius=new.scale * (most / least) ** new.power * width)
 
     @property
     def _least_slope(self) -> Any:
-        slope = self.offer.link.slope(self.norm * self.offer.longest)
+        slope = self.offer.link.slope(self.stretch * self.norm * self.offer.longest)
         return namespace(slope).maximum(slope, _LEAST_SLOPE)
 
     def is_tuned_to_horizon(self, problem: Any) -> bool:
@@ -124,10 +145,10 @@ class GLMUCB(Regression, WithConstants, kw_only=True):
         return self.radius is None or problem.vectors is None
 
     def init(self, problem: Any, key: Array) -> GLMUCBState:
-        size, is_fixed = problem.dimension, problem.vectors is not None
+        size, is_fixed = self.offer.size, problem.vectors is not None
         return GLMUCBState(
             jnp.int32(0),
-            Design.start(self.offer, size, self.regulariser),
+            Design.start(self.offer),
             jnp.zeros(size),
             jnp.zeros(size),
             jnp.zeros(problem.actions if is_fixed else problem.horizon),
@@ -136,14 +157,13 @@ class GLMUCB(Regression, WithConstants, kw_only=True):
 
     def indices(self, state: GLMUCBState, context: Array) -> Array:
         widths = jnp.sqrt(state.design.squared_widths(context))
-        return self.offer.link(context @ state.estimate) + self.radius * widths
+        return self.offer.link(self.offer.points(context) @ state.estimate) + self.radius * widths
 
     def act(self, state: GLMUCBState, context: Array, key: Array) -> Decision:
         indices = self.indices(state, context)
         action = best_of(key, indices)
-        return Decision(
-            action, {"indices": indices, "vector": take(context, action), "estimate": state.estimate}
-        )
+        vector = take(self.offer.points(context), action)
+        return Decision(action, {"indices": indices, "vector": vector, "estimate": state.estimate})
 
     def update(self, state: GLMUCBState, decision: Decision, feedback: Array, key: Array) -> GLMUCBState:
         vector, row = decision.info["vector"], decision.action if state.history is None else state.rounds
@@ -161,7 +181,7 @@ class GLMUCB(Regression, WithConstants, kw_only=True):
     def _fit(self, state: GLMUCBState, start: Array) -> Array:
         points = self.offer.vectors if state.history is None else state.history
         link, root = self.offer.link, state.design.ridge.root
-        stiffness = self.regulariser * self._least_slope
+        stiffness, norm = self.offer.precision * self._least_slope, jnp.asarray(self.stretch * self.norm)
 
         tolerance, endless = jnp.finfo(start.dtype).eps ** 0.25, jnp.array(jnp.inf, start.dtype)
 
@@ -173,7 +193,7 @@ class GLMUCB(Regression, WithConstants, kw_only=True):
             def propose(_: Any) -> tuple[Array, Array]:
                 slopes = stiffness * root + root @ gram(points, state.counts * link.slope(scores))
                 aim = (slopes @ trial - error) @ slopes
-                proposal = quadratic.minimise(None, None, gram(slopes), aim, jnp.asarray(self.norm))
+                proposal = quadratic.minimise(None, None, gram(slopes), aim, norm)
                 return jnp.sqrt(((slopes @ (proposal - trial)) ** 2).sum()), proposal
 
             # A step that made things worse is halved. An error as small as the last step leaves needs none.

@@ -11,8 +11,8 @@ from jaxbandits.core.corruption import RegretBound
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
-from jaxbandits.linear.regression import Design, Regression
-from jaxbandits.linear.stochastic import CentredRewards, best_of
+from jaxbandits.linear.regression import MOST_LEVERAGE, Design, Regression
+from jaxbandits.linear.stochastic import CentredRewards, Residuals, best_of
 from jaxbandits_kernels.solvers.numerics import take
 
 
@@ -21,39 +21,52 @@ class OFULState(NamedTuple):
     estimate: Array
     # ln det Λ − ln det(λI).
     log_growth: Array
-    # Each action's estimated reward, if the set is steady.
+    # Each action's estimated reward, if the set is fixed.
     means: Array | None
     # Counted only if there is corruption to withstand.
     rounds: Array | None
+    residuals: Residuals | None
 
 
 class OFUL(CentredRewards, Regression, kw_only=True):
     """Optimism in the face of uncertainty, for fixed or per-round sets of actions.
 
     With Λ = λI + Σ xxᵀ and the ridge estimate θ̂, it plays the action of largest ⟨x, θ̂⟩ + radius·‖x‖, in the
-    norm of Λ⁻¹, and breaks ties at random. Rewards are scaled to [−1, 1], where the noise has scale R = 1.
+    norm of Λ⁻¹, and breaks ties at random. Rewards are scaled to [−1, 1], where the noise's scale R is at
+    most 1.
 
     Args:
-        radius: A constant radius, as in LinUCB. By default it is the paper's, which grows with the data:
-            R √(ln det Λ − ln det(λI) + 2 ln(1/δ)) + √λ·norm.
-        norm: A bound on the length of θ. The default is √d / ℓ, for actions of rank d. Here ℓ is the longest
-            action's length or, if less, four times a fixed set's extent in its thinnest direction.
-        regulariser: λ, which must be positive. The default is ℓ².
-        delta: The chance that the confidence set ever misses θ.
+        radius: A constant radius, as in LinUCB. By default it grows with the data:
+            scale·R √(w (ln det Λ − ln det(λI)) + 2 ln(1/δ)) + √λ·norm.
+        scale: It and w are 1 as published. In practice it is 0.7, and w is 2/d for actions of rank d.
+        regulariser: λ. If `norm` is given, or the constants are published, it is by default ℓ², for the
+            longest action's length ℓ. Otherwise the prior is too weak for the actions' units or the size of
+            the means to matter: λ is ℓ²/10 on the whitened actions if they are fixed and the rewards
+            bounded, and else nearly 0. The radius then has no last term, and a round adds at most ln 2 to
+            ln det Λ.
+        norm: A bound on the length of θ. Beside a λ, the default is √d / ℓ.
+        delta: With the published constants, the chance that the confidence set ever misses θ.
+        caution: Without `sigma`, R² in round t is the residual sum of squares plus caution·2^k, over its
+            degrees of freedom, where 2^k is the largest power of 2 that divides t. The practical default is
+            0.5. Published, R is 1.
         sigma: The noise's sub-Gaussian scale R. Rewards then stay in the environment's units, and may be
             unbounded.
         corruption: θ, the √(t Σ c²) of the rounds' corruptions c to withstand, as shares of the bounds' width
-            (with `sigma`, in the environment's units). Within it, regret is of order d √t + dθ: corruption
-            moves the estimate by at most θ/√t in the norm of Λ, which is added to the radius.
+            (with `sigma`, in the environment's units). Within it, regret is of order d √t + dθ. Corruption
+            moves the estimate by at most θ/√t in the norm of Λ, which is added to the radius. The published
+            term is √d times that.
 
     Example:
         >>> learner = jb.linear.OFUL(delta=0.01)
 
     Guarantee:
-        Regret Õ(d √T) in a stochastic world with probability 1 − δ, if θ is no longer than `norm`.
+        Regret Õ(d √T) in a stochastic world with probability 1 − δ, with the published constants, if θ is no
+        longer than `norm`.
 
     Departures:
-        None. The paper leaves λ and the bound on θ to the user, and their defaults are ours.
+        By default, a practical `scale` and w, a weak prior, an estimate of R and a smaller corruption term. The
+        paper leaves λ and the bound on θ to the user. With `corruption` the radius is still its own, where
+        Wei, Dann and Zimmert have √(d ln(dT/δ)) times a constant that they leave open.
 
     Reference:
         Abbasi-Yadkori, Pál and Szepesvári (2011), Improved algorithms for linear stochastic bandits.
@@ -61,59 +74,91 @@ class OFUL(CentredRewards, Regression, kw_only=True):
         reinforcement learning.
     """
 
+    presets: ClassVar = {"published": {"scale": 1.0}, "practical": {"scale": 0.7, "caution": 0.5}}
     radius: float | None = real(NON_NEGATIVE, default=None)
+    scale: float = real(NON_NEGATIVE, default=None)
     norm: float = real(NON_NEGATIVE, default=None)
     corruption: float | None = real(NON_NEGATIVE, default=None)
-    overridden = (Ignored("norm", radius=GIVEN), Ignored("delta", radius=GIVEN, unless_wrapped=True))
+    overridden = (
+        *CentredRewards.overridden,
+        Ignored("norm", "scale", "caution", radius=GIVEN),
+        Ignored("delta", radius=GIVEN, unless_wrapped=True),
+    )
     cobe_scale: ClassVar[float] = 0.01
-    master_constants: ClassVar = {"frequency": 0.6, "shortest": 3.3, "factor1": 0.24, "factor2": 2}
+    master_constants: ClassVar = {
+        "frequency": 0.6,
+        "shortest": 3.3,
+        "factor1": 0.24,
+        "factor2": 2,
+        "scale": 1.5,
+        "caution": 1e9,
+    }
 
     @property
     def gains_from_float32(self) -> bool:
         return True
 
+    @property
+    def has_papers_prior(self) -> bool:
+        return super().has_papers_prior or self.norm is not None
+
+    @property
+    def prior_weight(self) -> float | None:
+        # Bounded means cannot be far out in this prior, and it spares the widths being computed afresh.
+        return 1 / MOST_LEVERAGE if self.sigma is None else None
+
+    @property
+    def estimates_noise(self) -> bool:
+        return super().estimates_noise and self.radius is None
+
     def resolve(self, problem: Any) -> Self:
         learner = super().resolve(problem)
-        return learner.with_defaults(norm=learner.usual_norm()) if self.radius is None else learner
+        needs_norm = self.radius is None and learner.regulariser is not None
+        return learner.with_defaults(norm=learner.usual_norm(problem)) if needs_norm else learner
 
     def init(self, problem: Any, key: Array) -> OFULState:
-        offer, size = self.offer, problem.dimension
-        means = jnp.zeros(problem.actions) if offer.is_steady else None
+        offer = self.offer
+        means = None if offer.vectors is None else jnp.zeros(problem.actions)
         rounds = None if self.corruption is None else jnp.int32(0)
         return OFULState(
-            Design.start(offer, size, self.regulariser), jnp.zeros(size), jnp.zeros(()), means, rounds
+            Design.start(offer), jnp.zeros(offer.size), jnp.zeros(()), means, rounds, self.no_residuals()
         )
 
-    def _radius(self, log_growth: Array) -> ArrayLike:
+    def _radius(self, log_growth: Array, noise: ArrayLike) -> ArrayLike:
         if self.radius is not None:
             return self.radius
         xp = namespace(self, log_growth)
-        noise = self.noise_scale * xp.sqrt(log_growth - 2 * xp.log(self.delta))
-        return noise + xp.sqrt(self.regulariser) * self.norm
+        weight = 1 if self.constants == "published" else 2 / self.offer.rank
+        radius = self.scale * noise * xp.sqrt(weight * log_growth - 2 * xp.log(self.delta))
+        return radius if self.norm is None else radius + xp.sqrt(self.regulariser) * self.norm
 
     def indices(self, state: OFULState, context: Array) -> Array:
-        radius = self._radius(state.log_growth)
+        radius = self._radius(state.log_growth, self.noise_scale(state.residuals))
         if state.rounds is not None:
             rounds = jnp.maximum(state.rounds, 1).astype(float)
-            radius += self.centred_size(self.corruption) / jnp.sqrt(rounds)
+            factor = self.offer.rank**0.5 if self.constants == "published" else 1
+            radius += factor * self.centred_size(self.corruption) / jnp.sqrt(rounds)
         means = context @ state.estimate if state.means is None else state.means
         return means + radius * jnp.sqrt(state.design.squared_widths(context))
 
     def act(self, state: OFULState, context: Array, key: Array) -> Decision:
         indices = self.indices(state, context)
         action = best_of(key, indices)
-        return Decision(action, {"indices": indices, "vector": take(context, action)})
+        return Decision(action, {"indices": indices, "vector": take(self.offer.points(context), action)})
 
     def update(self, state: OFULState, decision: Decision, feedback: Array, key: Array) -> OFULState:
         vector = decision.info["vector"]
         design, added, gains = state.design.add(self.offer, vector)
         residual = self.centred(feedback) - vector @ state.estimate
+        # How weak a weak prior is must not show in the radius.
+        leverage = jnp.minimum(added.leverage, 1) if self.regulariser is None else added.leverage
         return OFULState(
             design,
             state.estimate + residual * added.gain,
-            state.log_growth + jnp.log1p(added.leverage),
+            state.log_growth + jnp.log1p(leverage),
             None if gains is None else state.means + residual * gains,
             None if state.rounds is None else state.rounds + 1,
+            state.residuals and state.residuals.add(residual, added.leverage),
         )
 
     def is_healthy(self, state: OFULState) -> Array:
@@ -130,8 +175,9 @@ class OFUL(CentredRewards, Regression, kw_only=True):
 
     def _largest_radius(self, problem: Any) -> Any:
         rank = self.offer.rank
-        growth = problem.horizon * problem.longest**2 / (rank * self.regulariser)
-        return self._radius(rank * namespace(growth).log1p(growth))
+        leverage = 1 if self.regulariser is None else problem.longest**2 / self.regulariser
+        growth = problem.horizon * leverage / rank
+        return self._radius(rank * namespace(growth).log1p(growth), self.largest_noise)
 
     def regret_bound(self, problem: Any) -> RegretBound:
         return RegretBound(

@@ -9,7 +9,7 @@ from jax import Array
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, Interval, namespace
 from jaxbandits.core.corruption import RegretBound, check_excluded
 from jaxbandits.core.ignored import GIVEN, Ignored
-from jaxbandits.core.learner import Decision
+from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import real
 from jaxbandits.linear.span import Actions, OnFixedSet, span_coordinates
 from jaxbandits.linear.stochastic import CHANCE, CentredRewards
@@ -36,24 +36,33 @@ class PhasedEliminationState(NamedTuple):
     action: Array
     rounds_left: Array
     streak_total: Array
+    # The sum of this phase's squared rewards.
+    squares: Array
 
 
-class PhasedElimination(CentredRewards, OnFixedSet, kw_only=True):
+class PhasedElimination(CentredRewards, OnFixedSet, WithConstants, kw_only=True):
     """Explores the surviving actions by a G-optimal design, in phases of doubling length m.
 
     A phase finds weights p on the survivors under which no variance xᵀ(Σ p xxᵀ)⁻¹x, in their span, is far
     above its dimension. It plays each action ⌈m p⌉ times, in random order of actions, and fits least squares
     to that phase alone. Actions that trail the best by more than 2R √(threshold / m) are dropped. Rewards are
-    scaled to [−1, 1], where the noise has scale R = 1. The set of actions must be fixed.
+    scaled to [−1, 1], where the noise's scale R is at most 1. The set of actions must be fixed.
+
+    With `constants="published"` and a `corruption`, as in COBE, it is the robust form of Wei, Dann and Zimmert.
+    For m₀ = 4d(ln ln d + 18), the first m is m₀/2, and each action with p > 0 is played at least m/m₀ times.
+    On rewards in [0, 1] the margin is 4d √(ln(T/δ)/m) + 4 √(2d) m₀θ/m, so c is 16 and multiplies d² ln(T/δ).
 
     Args:
         threshold: By default c·d·ln(K T/δ), for K actions of rank d.
-        c: The paper's is 4.
+        c: 4 as published, and 0.2 in practice.
         delta: The chance of dropping the best action is of this order. The paper has no δ, which is δ = 1.
+            The robust form takes 0.05.
         first: The first m. The default is the paper's 4d ln ln d + 16, with ln ln d at least 0.
         slack: The design's variances are at most 1 + slack times the least possible. The paper allows 1.
         sigma: The noise's sub-Gaussian scale R. Rewards then stay in the environment's units, and may be
             unbounded.
+        caution: Without `sigma`, R² is the phase's residual sum of squares plus this, over its degrees of
+            freedom. The practical default is 0.5. Published, R is 1.
         corruption: θ, the sum of the rounds' corruptions to withstand, as shares of the bounds' width (with
             `sigma`, in the environment's units). It moves an estimate by at most (1 + slack) dθ/m, so twice
             that is added to the margin. Within it, regret is of order min(d √t, d²/gap) + d^1.5 θ.
@@ -63,11 +72,11 @@ class PhasedElimination(CentredRewards, OnFixedSet, kw_only=True):
         >>> learner = jb.linear.PhasedElimination()
 
     Guarantee:
-        Expected regret O(√(d T ln(K T))) in a stochastic world.
+        Expected regret O(√(d T ln(K T))) in a stochastic world, with the published constants.
 
     Departures:
-        The design's variances are within 5% of the least, where the paper allows twice it, and its support is
-        not bounded.
+        By default, a practical c, an estimate of R and a smaller corruption term. The design's variances are
+        within 5% of the least, where the papers allow twice it, and its support is not bounded.
 
     Reference:
         Lattimore, Szepesvári and Weisz (2020), Learning with good feature representations in bandits and in
@@ -75,49 +84,76 @@ class PhasedElimination(CentredRewards, OnFixedSet, kw_only=True):
         model selection approach for corruption robust reinforcement learning.
     """
 
+    presets: ClassVar = {
+        "published": {"c": 4.0, "delta": 1.0},
+        "practical": {"c": 0.2, "delta": 1.0, "caution": 0.5},
+    }
+    constants: str = "practical"
     threshold: float = real(NON_NEGATIVE, default=None)
-    c: float = real(NON_NEGATIVE, default=4.0, indirect=True)
-    delta: float = real(CHANCE, default=1.0, indirect=True)
+    c: float = real(NON_NEGATIVE, default=None, indirect=True)
+    delta: float = real(CHANCE, default=None, indirect=True)
     first: float = real(POSITIVE, default=None)
     slack: float = real(Interval(1e-3, 1), default=0.05)
     corruption: float | None = real(NON_NEGATIVE, default=None)
     excluded: Any = None
-    overridden = (Ignored("c", "delta", threshold=GIVEN),)
+    overridden = (*CentredRewards.overridden, Ignored("c", "delta", threshold=GIVEN))
     cobe_scale: ClassVar[float] = 0.02
+
+    @property
+    def _is_robust_form(self) -> bool:
+        return self.constants == "published" and self.corruption is not None
+
+    def _support(self, offset: float) -> float:
+        rank = self.actions.rank
+        return 4 * rank * math.log(max(math.log(rank), 1)) + offset
+
+    @property
+    def _m0(self) -> float:
+        return self._support(72 * self.actions.rank)
 
     def resolve(self, problem: Any) -> Self:
         check_excluded(self, problem)
         actions, xp = Actions(span_coordinates(problem.fixed_vectors(self))), namespace(self)
-        return self.replace(actions=actions).with_defaults(
-            threshold=self.c * actions.rank * xp.log(actions.count * problem.horizon / self.delta),
-            first=4 * actions.rank * math.log(max(math.log(actions.rank), 1)) + 16,
-        )
+        if self._is_robust_form:
+            new = self.replace(actions=actions).with_defaults(c=16.0, delta=0.05)
+            threshold = new.c * actions.rank**2 * xp.log(problem.horizon / new.delta)
+            return new.with_defaults(threshold=threshold, first=new._m0 / 2)
+        new = super().resolve(problem).replace(actions=actions)
+        threshold = new.c * actions.rank * xp.log(actions.count * problem.horizon / new.delta)
+        return new.with_defaults(threshold=threshold, first=new._support(16))
 
     def _begin(self, length: Array, is_alive: Array) -> Phase:
         span = Span.of(jnp.where(is_alive[:, None], self.actions.features, 0))
         # If only zero vectors survive there is no design, and any of them will do.
         weights = jnp.where(span.is_used.any(), span.optimal_design(self.slack), is_alive / is_alive.sum())
+        if self._is_robust_form:
+            weights = jnp.where(weights > 0, jnp.maximum(weights, 1 / self._m0), 0)
         pulls = jnp.ceil(length * weights)
         return Phase(length, is_alive, span, pulls, pulls > 0, jnp.zeros_like(pulls))
 
-    def _following(self, phase: Phase) -> Phase:
+    def _following(self, phase: Phase, squares: Array) -> Phase:
         points, unused = phase.span.coordinates, jnp.diag((~phase.span.is_used).astype(float))
         means = points @ Cholesky.of(gram(points, phase.pulls) + unused).solve(phase.totals @ points)
         best = jnp.where(phase.is_alive, means, -jnp.inf).max()
-        error = self.noise_scale * jnp.sqrt(self.threshold / phase.length)
+        noise: Any = self.largest_noise
+        if self.estimates_noise:
+            unexplained = jnp.maximum(squares - phase.totals @ means, 0)
+            noise = self.estimated_noise(unexplained, phase.pulls.sum() - phase.span.is_used.sum(dtype=float))
+        error, rank = noise * jnp.sqrt(self.threshold / phase.length), self.actions.rank
         if self.corruption is not None:
-            error += (1 + self.slack) * self.actions.rank * self.centred_size(self.corruption) / phase.length
+            sway = (8 * rank) ** 0.5 * self._m0 if self._is_robust_form else (1 + self.slack) * rank
+            error += sway * self.centred_size(self.corruption) / phase.length
         return self._begin(2 * phase.length, phase.is_alive & (best - means <= 2 * error))
 
-    def _next_streak(self, phase: Phase, key: Array) -> PhasedEliminationState:
+    def _next_streak(self, phase: Phase, squares: Array, key: Array) -> PhasedEliminationState:
         action = random_argmax(key, phase.is_waiting.astype(float))
         rounds = jnp.minimum(take(phase.pulls, action), 2.0**31 - 128).astype(jnp.int32)
         phase = phase._replace(is_waiting=put(phase.is_waiting, action, jnp.array(False)))
-        return PhasedEliminationState(phase, action, rounds, jnp.zeros(()))
+        return PhasedEliminationState(phase, action, rounds, jnp.zeros(()), squares)
 
     def init(self, problem: Any, key: Array) -> PhasedEliminationState:
         is_alive = jnp.arange(problem.actions) != (-1 if self.excluded is None else self.excluded)
-        return self._next_streak(self._begin(jnp.asarray(self.first, float), is_alive), key)
+        return self._next_streak(self._begin(jnp.asarray(self.first, float), is_alive), jnp.zeros(()), key)
 
     def act(self, state: PhasedEliminationState, context: Array, key: Array) -> Decision:
         return Decision(state.action, {"survivors": state.phase.is_alive, "length": state.phase.length})
@@ -127,10 +163,16 @@ class PhasedElimination(CentredRewards, OnFixedSet, kw_only=True):
     ) -> PhasedEliminationState:
         def move_on(state: PhasedEliminationState) -> PhasedEliminationState:
             phase = state.phase._replace(totals=put(state.phase.totals, state.action, state.streak_total))
-            return self._next_streak(rarely(~phase.is_waiting.any(), self._following, phase), key)
+            is_over = ~phase.is_waiting.any()
+            phase = rarely(is_over, lambda ended: self._following(ended, state.squares), phase)
+            return self._next_streak(phase, jnp.where(is_over, 0, state.squares), key)
 
-        total = state.streak_total + self.centred(feedback)
-        state = state._replace(rounds_left=state.rounds_left - 1, streak_total=total)
+        reward = self.centred(feedback)
+        state = state._replace(
+            rounds_left=state.rounds_left - 1,
+            streak_total=state.streak_total + reward,
+            squares=state.squares + reward**2,
+        )
         return rarely(state.rounds_left == 0, move_on, state)
 
     def is_healthy(self, state: PhasedEliminationState) -> Array:

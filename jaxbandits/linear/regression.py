@@ -1,63 +1,85 @@
-"""Ridge regression on the actions played, and its defaults, which follow the size of the actions."""
+"""Ridge regression on the actions played, with a prior that does not depend on their units."""
 
-import math
 from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
-import scipy.linalg
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.core.checks import POSITIVE, is_traced
+from jaxbandits.core.learner import WithConstants
 from jaxbandits.core.linear import LinearLearner, LinearProblem, Link, check_left_out
 from jaxbandits.core.module import Module, real
-from jaxbandits.linear.span import remembered, span_coordinates
+from jaxbandits.linear.span import span_coordinates
 from jaxbandits.linear.stochastic import CHANCE
+from jaxbandits_kernels.solvers.numerics import rarely
 from jaxbandits_kernels.solvers.ridge import Addition, Ridge
 
-# Below this share of the longest action, the first update of Λ would lose most of float32's digits.
-_LEAST_EXTENT = 1e-5
+# Subtracting from a squared width loses few digits while no leverage is above this.
+MOST_LEVERAGE = 10
 
 
 class Offer(Module):
-    """What is known of the actions. `vectors` is None if they change from round to round."""
+    """What is known of the actions, in the regression's coordinates. `vectors` is None if they change."""
 
     vectors: Any
     rank: int
+    size: int
     longest: float
-    # The length ℓ that sets the default regulariser and norm.
-    extent: float
+    # λ. None stands for a flat prior.
+    regulariser: Any
     link: Link
-    # Whether they are fixed, and so short beside the regulariser that updating their widths loses few digits.
-    is_steady: bool
+    # Whether no leverage can be above MOST_LEVERAGE.
+    is_firm: bool
+
+    def points(self, context: Array) -> Array:
+        return context if self.vectors is None else self.vectors
+
+    @property
+    def precision(self) -> Any:
+        """λ, which for a flat prior is as small as leaves the first updates about half of their digits."""
+        least = jnp.finfo(jnp.result_type(float)).eps ** 1.25 * self.longest**2
+        return least if self.regulariser is None else self.regulariser
+
+    def prior(self) -> Ridge:
+        return Ridge.start(self.size, self.precision)
 
 
 class Design(NamedTuple):
-    """The design matrix Λ. For a steady set it keeps the squared widths, at K d steps a round, not K d²."""
+    """The design matrix Λ. For a fixed set it keeps the squared widths, at K d steps a round, not K d²."""
 
     ridge: Ridge
     variances: Array | None
 
     @classmethod
-    def start(cls, offer: Offer, size: int, regulariser: ArrayLike) -> "Design":
-        ridge = Ridge.start(size, regulariser)
-        return cls(ridge, ridge.squared_widths(offer.vectors) if offer.is_steady else None)
+    def start(cls, offer: Offer) -> "Design":
+        ridge = offer.prior()
+        return cls(ridge, None if offer.vectors is None else ridge.squared_widths(offer.vectors))
 
     def squared_widths(self, vectors: Array) -> Array:
         return self.ridge.squared_widths(vectors) if self.variances is None else self.variances
 
     def add(self, offer: Offer, vector: Array) -> tuple["Design", Addition, Array | None]:
-        """Also gives each action's product with the addition's gain, if the set is steady."""
+        """Also gives each action's product with the addition's gain, if the set is fixed."""
         ridge, added = self.ridge.add(vector)
         if self.variances is None:
             return Design(ridge, None), added, None
         gains = offer.vectors @ added.gain
-        return Design(ridge, self.variances - (1 + added.leverage) * gains**2), added, gains
+        variances = self.variances - (1 + added.leverage) * gains**2
+        if not offer.is_firm:
+            is_inexact = added.leverage > MOST_LEVERAGE
+            variances = rarely(is_inexact, lambda _: ridge.squared_widths(offer.vectors), variances)
+        return Design(ridge, variances), added, gains
 
 
-class Regression(LinearLearner, kw_only=True):
-    """A learner built on the design matrix Λ = regulariser·I + Σ xxᵀ. `resolve` fills in `offer`."""
+class Regression(LinearLearner, WithConstants, kw_only=True):
+    """A learner built on the design matrix Λ = λI + Σ xxᵀ. `resolve` fills in `offer`.
 
+    Given a `regulariser`, the coordinates are the environment's. Otherwise a fixed set is whitened, and
+    per-round sets, whose shape is not known beforehand, get a flat prior.
+    """
+
+    constants: str = "practical"
     regulariser: float = real(POSITIVE, default=None)
     delta: float = real(CHANCE, default=0.05)
     offer: Any = None
@@ -66,43 +88,40 @@ class Regression(LinearLearner, kw_only=True):
         super().__post_init__()
         check_left_out(self, "offer", Offer)
 
+    @property
+    def has_papers_prior(self) -> bool:
+        return self.constants == "published"
+
+    @property
+    def prior_weight(self) -> float | None:
+        """On a whitened set, λ over the longest action's squared length. None is a flat prior."""
+        return None
+
     def resolve(self, problem: Any) -> Self:
-        rank = problem.dimension if problem.vectors is None else span_coordinates(problem.vectors).shape[1]
-        extent = _extent(problem)
-        new = super().resolve(problem).with_defaults(regulariser=extent**2)
-        is_firm = not is_traced(new.regulariser) and new.regulariser >= problem.longest**2 / 10
-        is_steady = problem.vectors is not None and bool(is_firm)
-        return new.replace(
-            offer=Offer(problem.vectors, rank, problem.longest, extent, problem.link, is_steady)
+        new = super().resolve(problem)
+        if new.has_papers_prior:
+            new = new.with_defaults(regulariser=problem.longest**2)
+        vectors, size, longest, regulariser = (
+            problem.vectors,
+            problem.dimension,
+            problem.longest,
+            new.regulariser,
         )
+        features = None if vectors is None else span_coordinates(vectors)
+        rank = size if features is None else features.shape[1]
+        is_firm = regulariser is not None and not is_traced(regulariser)
+        is_firm = is_firm and bool(MOST_LEVERAGE * regulariser >= longest**2)
+        if regulariser is None and features is not None:
+            vectors = features / (features**2).sum(1).max() ** 0.5
+            size, longest, regulariser = rank, 1.0, new.prior_weight
+            is_firm = regulariser is not None
+        return new.replace(offer=Offer(vectors, rank, size, longest, regulariser, problem.link, is_firm))
 
-    def usual_norm(self) -> float:
-        """The length of θ at which d orthogonal actions, of length ℓ, are all at the bounds."""
-        return math.sqrt(self.offer.rank) / self.offer.extent
-
-    def safe_norm(self, problem: LinearProblem) -> float:
-        """On a fixed set, a bound on the length of every θ in its span whose means lie in [−1, 1]."""
-        if problem.vectors is None:
-            return self.usual_norm()
-        basis = _greedy_basis(problem.vectors)
-        return math.sqrt(self.offer.rank) / scipy.linalg.svdvals(basis)[-1]
+    def usual_norm(self, problem: LinearProblem) -> float:
+        """The length of θ at which d orthogonal actions, as long as the longest, are all at the bounds."""
+        return self.offer.rank**0.5 / problem.longest
 
     def rate_of(self, bonus: ArrayLike, problem: LinearProblem, rounds: ArrayLike) -> Array:
         """ρ(t) = β √(d ln(T/δ) / t) for an index whose bonus, on rewards in [0, 1], is 2β‖x‖."""
         spread = bonus / 2 * jnp.sqrt(self.offer.rank * jnp.log(float(problem.horizon) / self.delta))
         return jnp.minimum(jnp.maximum(spread, 1) / jnp.sqrt(jnp.asarray(rounds, float)), 1)
-
-
-@remembered
-def _greedy_basis(vectors: Any) -> Any:
-    """Actions that span the set, each the farthest from those before, as a triangular matrix's columns."""
-    rank = span_coordinates(vectors).shape[1]
-    return scipy.linalg.qr(vectors.T, mode="r", pivoting=True)[0][:rank, :rank]
-
-
-def _extent(problem: LinearProblem) -> float:
-    """The longest action's length, unless the set is much thinner in some direction, where θ may be long."""
-    if problem.vectors is None:
-        return problem.longest
-    thinnest = abs(_greedy_basis(problem.vectors)[-1, -1])
-    return min(problem.longest, max(4 * thinnest, _LEAST_EXTENT * problem.longest))

@@ -1,11 +1,13 @@
 """What the learners for stochastic linear worlds share: their rewards, and their choice of action."""
 
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxbandits.core.checks import POSITIVE, Interval
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.linear import LinearLearner
 from jaxbandits.core.module import real
 from jaxbandits.core.units import Signal
@@ -15,18 +17,53 @@ from jaxbandits_kernels.solvers.samplers import random_argmax
 CHANCE = Interval(0, 1, open=True)
 
 
+class Residuals(NamedTuple):
+    """A running regression's residual sum of squares, and its degrees of freedom."""
+
+    squares: Array
+    freedom: Array
+    # The number of the next round.
+    round: Array
+
+    def add(self, residual: Array, leverage: Array) -> "Residuals":
+        weight = 1 / (1 + leverage)
+        return Residuals(self.squares + weight * residual**2, self.freedom + weight, self.round + 1)
+
+
 class CentredRewards(LinearLearner, kw_only=True):
     """Works on rewards that are linear in the action: scaled to [−1, 1], or raw if `sigma` is given."""
 
     sigma: float | None = real(POSITIVE, default=None)
+    caution: float | None = real(POSITIVE, default=None)
+    overridden: ClassVar[tuple[Ignored, ...]] = (Ignored("caution", sigma=GIVEN),)
 
     @property
     def signal(self) -> Signal:
         return Signal.REWARDS if self.sigma is None else Signal.RAW_REWARDS
 
     @property
-    def noise_scale(self) -> float:
+    def largest_noise(self) -> float:
         return 1.0 if self.sigma is None else self.sigma
+
+    @property
+    def estimates_noise(self) -> bool:
+        return self.sigma is None and self.caution is not None
+
+    def estimated_noise(self, squares: Array, freedom: Array, boost: ArrayLike = 1) -> Array:
+        """At most the 1 that the bounds allow. `caution` stands for rare values that have not been seen."""
+        total = squares + self.caution * jnp.asarray(boost, float)
+        return jnp.sqrt(total / jnp.maximum(freedom, total))
+
+    def no_residuals(self) -> Residuals | None:
+        return Residuals(jnp.zeros(()), jnp.zeros(()), jnp.int32(1)) if self.estimates_noise else None
+
+    def noise_scale(self, residuals: Residuals | None) -> ArrayLike:
+        if residuals is None:
+            return self.largest_noise
+        # The estimate is that of the actions played most. Ever rarer rounds allow for the largest noise, so
+        # that a noisier action is tried again after a bad start.
+        squares, freedom, number = residuals
+        return self.estimated_noise(squares, freedom, number & -number)
 
     def centred(self, feedback: Array) -> Array:
         return 2 * feedback - 1 if self.sigma is None else feedback

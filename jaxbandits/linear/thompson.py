@@ -8,10 +8,10 @@ from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE, namespace
 from jaxbandits.core.ignored import GIVEN, Ignored
-from jaxbandits.core.learner import Decision, WithConstants
+from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.linear.regression import Regression
-from jaxbandits.linear.stochastic import CHANCE, CentredRewards, best_of
+from jaxbandits.linear.stochastic import CHANCE, CentredRewards, Residuals, best_of
 from jaxbandits_kernels.solvers.numerics import take
 from jaxbandits_kernels.solvers.ridge import Ridge
 from jaxbandits_kernels.solvers.samplers import normal
@@ -20,21 +20,24 @@ from jaxbandits_kernels.solvers.samplers import normal
 class LinearThompsonState(NamedTuple):
     ridge: Ridge
     estimate: Array
+    residuals: Residuals | None
 
 
-class LinearThompson(CentredRewards, Regression, WithConstants, kw_only=True):
+class LinearThompson(CentredRewards, Regression, kw_only=True):
     """Plays the best action for a θ drawn from N(θ̂, (inflation·R)² Λ⁻¹), for fixed or per-round sets.
 
-    Here Λ = λI + Σ xxᵀ, and θ̂ is the ridge estimate. Rewards are scaled to [−1, 1], where the noise has
-    scale R = 1. Ties are broken at random.
+    Here Λ = λI + Σ xxᵀ, and θ̂ is the ridge estimate. Rewards are scaled to [−1, 1], where the noise's scale R
+    is at most 1. Ties are broken at random.
 
     Args:
         inflation: With `constants="published"` it is √(9 d ln(T/δ)), which explores for most of any horizon
-            that can be simulated. 1 draws from the posterior for normal noise. The practical default is 0.75.
+            that can be simulated. 1 draws from the posterior for normal noise, and is the practical default.
         delta: δ, for the published inflation; by default 0.05.
-        regulariser: λ, which must be positive. The default is that of `OFUL`.
+        regulariser: λ. The published one is the longest action's squared length. The practical prior is flat,
+            so that neither the actions' units nor the size of the means matter.
         sigma: The noise's sub-Gaussian scale R. Rewards then stay in the environment's units, and may be
             unbounded.
+        caution: Without `sigma`, R is estimated as in `OFUL`; the practical default is 0.5. Published, R is 1.
 
     Example:
         >>> learner = jb.linear.LinearThompson(inflation=0.5)
@@ -43,17 +46,21 @@ class LinearThompson(CentredRewards, Regression, WithConstants, kw_only=True):
         Regret Õ(d^1.5 √T) in a stochastic world with probability 1 − δ, with the published constants.
 
     Departures:
-        A practical `inflation` by default. λ follows the size of the actions, where the paper's is 1.
+        By default, a practical `inflation`, a flat prior and an estimate of R. The published λ follows the
+        size of the actions, where the paper's is 1.
 
     Reference:
         Agrawal and Goyal (2013), Thompson sampling for contextual bandits with linear payoffs.
     """
 
-    presets: ClassVar = {"published": {"delta": 0.05}, "practical": {"inflation": 0.75}}
-    constants: str = "practical"
+    presets: ClassVar = {"published": {"delta": 0.05}, "practical": {"inflation": 1.0, "caution": 0.5}}
     inflation: float = real(NON_NEGATIVE, default=None)
     delta: float = real(CHANCE, default=None, indirect=True)
-    overridden = (Ignored("delta", constants="practical"), Ignored("delta", inflation=GIVEN))
+    overridden = (
+        *CentredRewards.overridden,
+        Ignored("delta", constants="practical"),
+        Ignored("delta", inflation=GIVEN),
+    )
 
     @property
     def gains_from_float32(self) -> bool:
@@ -67,15 +74,13 @@ class LinearThompson(CentredRewards, Regression, WithConstants, kw_only=True):
         return learner.with_defaults(inflation=(9 * learner.offer.rank * confidence) ** 0.5)
 
     def init(self, problem: Any, key: Array) -> LinearThompsonState:
-        return LinearThompsonState(
-            Ridge.start(problem.dimension, self.regulariser), jnp.zeros(problem.dimension)
-        )
+        return LinearThompsonState(self.offer.prior(), jnp.zeros(self.offer.size), self.no_residuals())
 
     def act(self, state: LinearThompsonState, context: Array, key: Array) -> Decision:
-        spread = state.ridge.spread(normal(key, state.estimate.shape))
-        sample = state.estimate + self.inflation * self.noise_scale * spread
-        action = best_of(jax.random.fold_in(key, 2**31 - 1), context @ sample)
-        return Decision(action, {"sample": sample, "vector": take(context, action)})
+        points, spread = self.offer.points(context), state.ridge.spread(normal(key, state.estimate.shape))
+        sample = state.estimate + self.inflation * self.noise_scale(state.residuals) * spread
+        action = best_of(jax.random.fold_in(key, 2**31 - 1), points @ sample)
+        return Decision(action, {"sample": sample, "vector": take(points, action)})
 
     def update(
         self, state: LinearThompsonState, decision: Decision, feedback: Array, key: Array
@@ -83,7 +88,8 @@ class LinearThompson(CentredRewards, Regression, WithConstants, kw_only=True):
         vector = decision.info["vector"]
         ridge, added = state.ridge.add(vector)
         residual = self.centred(feedback) - vector @ state.estimate
-        return LinearThompsonState(ridge, state.estimate + residual * added.gain)
+        residuals = state.residuals and state.residuals.add(residual, added.leverage)
+        return LinearThompsonState(ridge, state.estimate + residual * added.gain, residuals)
 
     def is_healthy(self, state: LinearThompsonState) -> Array:
         return jnp.isfinite(state.estimate.sum())

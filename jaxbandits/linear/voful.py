@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.checks import FINITE, float_array
+from jaxbandits.core.checks import FINITE, float_array, namespace
 from jaxbandits.core.corruption import RegretBound
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.finite_class import ClippedTests, distinct_rows
@@ -39,9 +39,9 @@ class VOFUL(ClippedTests, LinearLearner, kw_only=True):
             bounds (−b, b), divide them by b.
         losses: Or those of a world of losses.
         corruption: θ, the sum of the rounds' corruptions to withstand, as a share of the bounds' width.
-        c: "published" takes √2, with which Azuma's inequality keeps the truth. The thesis prints none.
+        c: 200 as published, and 0.4 in practice. With the practical L, √2 provably keeps the truth.
         levels: By default ⌈log₂ T⌉.
-        log_factor: L. By default ln(2 T · tests/δ).
+        log_factor: L. It is d ln(d T/δ) as published, and ln(2 T · tests/δ) in practice.
         delta: The confidence level δ.
         constants: "published", or "practical", from `benchmarks/calibration/cobe.py`.
 
@@ -49,12 +49,12 @@ class VOFUL(ClippedTests, LinearLearner, kw_only=True):
         >>> learner = jb.linear.VOFUL(rewards=[[0.5, 0], [0, 0.5], [-0.5, 0], [0, -0.5]])
 
     Guarantee:
-        Regret Õ(d^4.5 √T + d⁴θ) with high probability, with the published c, if the class holds the truth and
-        the corruption is at most θ.
+        Regret Õ(d^4.5 √T + d⁴θ) with high probability, with the published constants, if the class holds the
+        truth and the corruption is at most θ.
 
     Departures:
         It tests a finite class, in the directions of its differences, and not a whole ball. The threshold
-        does not adapt to the variance, and has a practical c by default.
+        does not adapt to the variance, and has a practical c and L by default.
 
     Reference:
         Zhang, Yang, Ji and Du (2021), Improved variance-aware confidence sets for linear bandits and linear
@@ -69,7 +69,7 @@ class VOFUL(ClippedTests, LinearLearner, kw_only=True):
     cobe_scale: ClassVar[float] = 0.01
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
         "practical": {"c": 0.4},
-        "published": {"c": 2**0.5},
+        "published": {"c": 200.0},
     }
 
     def __post_init__(self) -> None:
@@ -106,6 +106,10 @@ class VOFUL(ClippedTests, LinearLearner, kw_only=True):
         tests = tests[
             distinct_rows(tests if problem.vectors is None else (tests @ problem.vectors.T).clip(-1, 1))
         ]
+        if self.constants == "published":
+            size = problem.dimension
+            confidence = namespace(self.delta).log(size * problem.horizon / self.delta)
+            learner = learner.with_defaults(log_factor=size * confidence)
         return learner.replace(tests=tests).with_log_factor(len(tests) * problem.horizon)
 
     def init(self, problem: Any, key: Array) -> VOFULState:

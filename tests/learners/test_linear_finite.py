@@ -26,7 +26,11 @@ def sets_of(actions, horizon):
 
 @pytest.mark.parametrize(("actions", "regulariser"), [(ACTIONS, 1), (ACTIONS, 1e-4), (SETS, 2)])
 def test_oful_is_the_papers(actions, regulariser, float64):
-    run = history(OFUL(regulariser=regulariser), jb.envs.Linear(actions=actions, rewards=THETA), 300)
+    run = history(
+        OFUL(regulariser=regulariser, constants="published"),
+        jb.envs.Linear(actions=actions, rewards=THETA),
+        300,
+    )
     expected = literal.oful(
         sets_of(actions, 300), run.actions, 2 * run.feedback - 1, regulariser, 0.05, 3**0.5
     )
@@ -38,7 +42,7 @@ def test_oful_on_unbounded_losses(float64):
     env = jb.envs.Linear(actions=ACTIONS, losses=5 * THETA, noise="gaussian", sigma=2)
     with pytest.raises(jb.InputError, match="unbounded"):
         history(OFUL(), env, 10)
-    run = history(OFUL(sigma=2, norm=3), env, 300)
+    run = history(OFUL(sigma=2, norm=3, constants="published"), env, 300)
     expected = literal.oful(sets_of(ACTIONS, 300), run.actions, run.feedback, 1, 0.05, 3, noise=2)
     np.testing.assert_allclose(run.info["indices"], list(expected), rtol=1e-8)
     assert np.bincount(run.actions).argmax() == 1
@@ -51,7 +55,9 @@ def test_float32_has_the_regret_of_float64(learner):
 
 
 def test_thompson_draws_from_the_posterior(float64):
-    run = history(LinearThompson(inflation=0.7), jb.envs.Linear(actions=SETS, rewards=THETA), 600)
+    run = history(
+        LinearThompson(inflation=0.7, constants="published"), jb.envs.Linear(actions=SETS, rewards=THETA), 600
+    )
     pairs = zip(run.info["sample"], literal.posteriors(run.info["vector"], 2 * run.feedback - 1), strict=True)
     normals = np.array(
         [(sample - mean) @ np.linalg.cholesky(precision) / 0.7 for sample, (mean, precision) in pairs]
@@ -69,7 +75,7 @@ def test_thompson_draws_from_the_posterior(float64):
 )
 def test_glm_ucb_is_the_papers(actions, name, link, slope, float64):
     env = jb.envs.GeneralisedLinear(actions=actions, rewards=4 * THETA, link=name, norm=2)
-    run, sets = history(GLMUCB(radius=1), env, 200), sets_of(actions, 200)
+    run, sets = history(GLMUCB(radius=1, regulariser=1), env, 200), sets_of(actions, 200)
     for t in (1, 2, 5, 10, 30, 100, 199):
         expected = literal.glm_ucb(sets[t], run.info["vector"][:t], run.feedback[:t], link, slope, 2, 1)
         np.testing.assert_allclose(run.info["indices"][t], expected, atol=2e-4)
@@ -81,7 +87,7 @@ def test_glm_ucb_is_the_papers(actions, name, link, slope, float64):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("learner", [OFUL(), GLMUCB(constants="published")], ids=repr)
+@pytest.mark.parametrize("learner", [OFUL(constants="published"), GLMUCB(constants="published")], ids=repr)
 def test_the_optimistic_value_bounds_the_best_reward(learner, float64):
     resolved = learner.resolve(WORLD.problem("linear", 3000))
     value = resolved.optimistic_value(history(learner, WORLD, 3000).final_state, ACTIONS)
@@ -91,7 +97,7 @@ def test_the_optimistic_value_bounds_the_best_reward(learner, float64):
 
 def test_phased_elimination_is_the_papers(float64):
     horizon, env = 30_000, jb.envs.Linear(actions=ACTIONS, rewards=[0.9, -0.8, 0.3])
-    run = history(PhasedElimination(), env, horizon)
+    run = history(PhasedElimination(constants="published"), env, horizon)
     lengths, starts = np.unique(run.info["length"], return_index=True)
     np.testing.assert_allclose(lengths, (12 * math.log(math.log(3)) + 16) * 2.0 ** np.arange(len(lengths)))
     for length, start, end in zip(lengths, starts, starts[1:], strict=False):

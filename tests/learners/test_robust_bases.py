@@ -18,14 +18,16 @@ ARMS = jb.envs.Linear(actions=np.eye(3), rewards=[0, 0.8, -0.3])
 
 def test_oful_widens_its_radius(float64):
     actions = np.array([[1, 0], [0, 1], [0.6, -0.6]])
-    run = history(OFUL(radius=1.5, corruption=7), jb.envs.Linear(actions=actions, rewards=[0.3, 0.6]), 60)
+    run = history(
+        OFUL(radius=1.5, regulariser=1, corruption=7), jb.envs.Linear(actions=actions, rewards=[0.3, 0.6]), 60
+    )
     for t in (1, 10, 59):
         expected = literal.oful_indices(actions, run.actions[:t], 2 * run.feedback[:t] - 1, 1.5, 7)
         np.testing.assert_allclose(run.info["indices"][t], expected, rtol=1e-9)
 
 
 def test_phased_elimination_widens_its_margin(float64):
-    run = history(PhasedElimination(threshold=4, corruption=30), ARMS, 8000)
+    run = history(PhasedElimination(threshold=4, caution=1e9, corruption=30), ARMS, 8000)
     lengths, starts = np.unique(run.info["length"], return_index=True)
     for length, start, end in zip(lengths, starts, starts[1:], strict=False):
         alive, plays = np.flatnonzero(run.info["survivors"][start]), run.actions[start:end]

@@ -20,6 +20,8 @@ from jaxbandits_kernels.solvers.numerics import take
 from jaxbandits_kernels.solvers.samplers import normal_pair_from
 
 _ROWS_AT_ONCE = 10_000
+# The most that float32 allows the actions to be longer than they are thick.
+_MOST_ELONGATION = 30
 
 
 class ActionSet(Module, ABC):
@@ -30,6 +32,10 @@ class ActionSet(Module, ABC):
     @property
     def is_fixed(self) -> bool:
         return self.settings != ("linear",)
+
+    @property
+    def suits_float32(self) -> bool:
+        return True
 
     @property
     @abstractmethod
@@ -58,6 +64,14 @@ class Listed(ActionSet):
     @property
     def settings(self) -> tuple[Setting, ...]:
         return ("linear", "bandit", "experts") if self.vectors.ndim == 2 else ("linear",)
+
+    @property
+    def suits_float32(self) -> bool:
+        """Learners whiten a fixed list beforehand, but must regress on changing ones as they come."""
+        if self.is_fixed or is_traced(self):
+            return True
+        rows = self.vectors.reshape(-1, self.size)
+        return bool(np.linalg.eigvalsh(rows.T @ rows / len(rows))[0] > (self.longest / _MOST_ELONGATION) ** 2)
 
     @property
     def size(self) -> int:

@@ -85,6 +85,10 @@ class LinearEnvironment(Valued, kw_only=True):
         return action_set(self.actions)
 
     @property
+    def gains_from_float32(self) -> bool:
+        return self.offer.suits_float32
+
+    @property
     def settings(self) -> tuple[Setting, ...]:  # type: ignore[override]
         return self.offer.settings
 

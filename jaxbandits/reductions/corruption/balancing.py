@@ -94,7 +94,9 @@ class Balancing(Wrapper, WithConstants):
         return self.levels - math.floor(math.log2(least))
 
     def resolve(self, problem: Problem) -> Self:
-        base: Any = self.base.resolve(problem)
+        base: Any = self.base
+        # A base's published constants may be others when it has corruption to withstand.
+        base = base.with_defaults(corruption=0.0).resolve(problem)
         bound, xp = base.regret_bound(problem), namespace(self)
         name = f"{type(base).__name__}.regret_bound"
         if not isinstance(bound, RegretBound):
