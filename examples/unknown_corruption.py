@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 
 import jaxbandits as jb
-from examples.evidence import Exponent, Label, Lineup, Ratio, baseline, both_constants, play, report
+from examples.evidence import Exponent, Label, Lineup, Ratio, baseline, play, report
 from jaxbandits import envs, linear, mdp, reductions
 
 HONEST = envs.Linear(actions=np.eye(3), rewards=[0.1, 0.7, -0.3])
-# With the paper's c = 4, the instances are still exploring when the shorter studies end.
-ELIMINATION = {"published": linear.PhasedElimination(), "practical": linear.PhasedElimination(c=0.5)}
+ELIMINATION = {each: linear.PhasedElimination(constants=each) for each in ("published", "practical")}
 BARE = baseline(ELIMINATION["practical"], "bare")
 
 
@@ -42,7 +41,8 @@ def elimination(horizons: Sequence[int], runs: int) -> Exponent:
 
 def optimism(horizons: Sequence[int], runs: int) -> Exponent:
     """OFUL is of kind r, so the theorem charges it √(CT) for C corrupted rounds."""
-    learners = both_constants(reductions.Cobe(linear.OFUL())) | baseline(linear.OFUL(), "bare")
+    bases = {each: linear.OFUL(constants=each) for each in ("published", "practical")}
+    learners = wrapped(reductions.Cobe, bases) | baseline(linear.OFUL(), "bare")
     regrets = play(learners, lambda t: attacked(growing(t), "erase"), horizons, runs)
     return Exponent("OFUL, C = 3√T", regrets, 3 / 4, 1)
 

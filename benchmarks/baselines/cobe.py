@@ -9,12 +9,19 @@ import math
 import numpy as np
 
 from benchmarks.baselines.bandits import compiled
+from benchmarks.baselines.linear import oful_radius
 
 
 @compiled
-def cobe_oful(actions: np.ndarray, truth: np.ndarray, horizon: int, constants: tuple[float, ...]) -> float:
-    """One run's regret. `truth` has each action's mean."""
-    delta, norm, log, test, factor, spread, offset, beta1, beta2, beta3 = constants
+def cobe_oful(
+    actions: np.ndarray,
+    truth: np.ndarray,
+    horizon: int,
+    base: tuple[float, ...],
+    constants: tuple[float, ...],
+) -> float:
+    """One run's regret. `actions` are scaled so that λ is 1, and `truth` has their means."""
+    log, test, factor, spread, offset, beta1, beta2, beta3 = constants
     (count, size), last, best = actions.shape, math.ceil(math.log2(horizon)), truth.max()
     level = min(math.ceil(math.log2((math.sqrt(beta1 * horizon) + beta3) / beta2 + math.sqrt(horizon))), last)
     direction, played, regret = np.empty(size), 0, 0.0
@@ -31,13 +38,14 @@ def cobe_oful(actions: np.ndarray, truth: np.ndarray, horizon: int, constants: t
             np.empty((slots, count)),
         )
         inverses[:], variances[:] = np.eye(size), (actions * actions).sum(1)
-        confidences, plays, totals = np.full(slots, -2 * math.log(delta)), np.zeros(slots), np.zeros(slots)
+        growths, squares, freedoms, plays, totals = np.zeros((5, slots))
         for t in range(1, horizon - played + 1):
             slot, left = 0, np.random.random() - chances[0]
             while left >= 0 and slot < slots - 1:
                 slot += 1
                 left -= chances[slot]
-            radius = math.sqrt(confidences[slot]) + norm + 2 * thetas[slot] / math.sqrt(max(plays[slot], 1))
+            radius = oful_radius(growths[slot], squares[slot], freedoms[slot], int(plays[slot]) + 1, base)
+            radius += 2 * thetas[slot] / math.sqrt(max(plays[slot], 1))
             arm, highest = 0, -1e30
             for k in range(count):
                 index = means[slot, k] + radius * math.sqrt(variances[slot, k])
@@ -46,8 +54,11 @@ def cobe_oful(actions: np.ndarray, truth: np.ndarray, horizon: int, constants: t
             reward = 1.0 if 2 * np.random.random() - 1 < truth[arm] else 0.0
             regret += best - truth[arm]
             share = 1 / (1 + variances[slot, arm])
-            step = (2 * reward - 1 - means[slot, arm]) * share
-            confidences[slot] -= math.log(share)
+            residual = 2 * reward - 1 - means[slot, arm]
+            step = residual * share
+            growths[slot] -= math.log(max(share, 0.5))
+            squares[slot] += residual * step
+            freedoms[slot] += share
             for i in range(size):
                 entry = 0.0
                 for j in range(size):

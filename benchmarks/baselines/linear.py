@@ -18,16 +18,27 @@ def _binary(mean: float) -> float:
     return 1.0 if 2 * np.random.random() - 1 < mean else -1.0
 
 
+@inlined
+def oful_radius(
+    growth: float, squares: float, freedom: float, number: int, constants: tuple[float, ...]
+) -> float:
+    """The practical one, in round `number`."""
+    scale, weight, confidence, caution = constants
+    total = squares + caution * (number & -number)
+    return scale * math.sqrt(total / max(freedom, total) * (weight * growth + confidence))
+
+
 @cache
 def oful(size: int) -> Callable[..., float]:
     @compiled
-    def run(actions: np.ndarray, rewards: np.ndarray, horizon: int, delta: float, norm: float) -> float:
-        count, columns, truth = len(actions), actions.T.copy(), (actions * rewards).sum(1)
+    def run(actions: np.ndarray, truth: np.ndarray, horizon: int, constants: tuple[float, ...]) -> float:
+        """`actions` are scaled so that λ is 1."""
+        count, columns = len(actions), actions.T.copy()
         inverse, direction, products = np.eye(size), np.empty(size), np.empty(count)
         means, variances, indices = np.zeros(count), (actions * actions).sum(1), np.empty(count)
-        confidence, total = -2 * math.log(delta), 0.0
-        for _ in range(horizon):
-            radius = math.sqrt(confidence) + norm
+        growth = squares = freedom = total = 0.0
+        for number in range(1, horizon + 1):
+            radius = oful_radius(growth, squares, freedom, number, constants)
             for k in range(count):
                 indices[k] = means[k] + radius * math.sqrt(variances[k])
             arm, best = 0, indices[0]
@@ -36,8 +47,11 @@ def oful(size: int) -> Callable[..., float]:
                     arm, best = k, indices[k]
             total += truth[arm]
             share = 1 / (1 + variances[arm])
-            step = (_binary(truth[arm]) - means[arm]) * share
-            confidence -= math.log(share)
+            residual = _binary(truth[arm]) - means[arm]
+            step = residual * share
+            growth -= math.log(max(share, 0.5))
+            squares += residual * step
+            freedom += share
             for i in range(size):
                 entry = 0.0
                 for j in range(size):

@@ -45,10 +45,14 @@ def _on_policies(loop: Callable[..., float], fields: str, own: Any, env: Any, pr
     return partial(loop, *arguments, *(getattr(own, name) for name in fields.split()))
 
 
+def _oful_arguments(own: Any, env: Any, problem: Any) -> tuple[Any, ...]:
+    actions = np.ascontiguousarray(own.offer.vectors / own.offer.regulariser**0.5)
+    constants = (own.scale, 2 / own.offer.rank, -2 * math.log(own.delta), own.caution)
+    return actions, env.actions @ env.rewards, problem.horizon, constants
+
+
 def _oful(own: Any, env: Any, problem: Any) -> Run:
-    return partial(
-        linear.oful(len(env.rewards)), env.actions, env.rewards, problem.horizon, own.delta, own.norm
-    )
+    return partial(linear.oful(own.offer.size), *_oful_arguments(own, env, problem))
 
 
 def _scrible(own: Any, env: Any, problem: Any) -> Run:
@@ -61,8 +65,8 @@ def _scrible(own: Any, env: Any, problem: Any) -> Run:
 
 def _cobe(own: Any, env: Any, problem: Any) -> Run:
     fields = "log_factor test_factor level_factor level_spread level_offset beta1 beta2 beta3"
-    constants = (own.base.delta, own.base.norm, *(getattr(own, name) for name in fields.split()))
-    return partial(cobe.cobe_oful, env.actions, env.actions @ env.rewards, problem.horizon, constants)
+    constants = tuple(getattr(own, name) for name in fields.split())
+    return partial(cobe.cobe_oful, *_oful_arguments(own.base, env, problem), constants)
 
 
 def _on_river(loop: Callable[..., float], own: Any, env: Any, problem: Any) -> Run:

@@ -90,7 +90,7 @@ def phases() -> None:
     The trap has a close second action and a very poor third, so the second looks good beside the rest.
     """
     horizon, trap = 100_000, jb.envs.Linear(actions=np.eye(3), rewards=[0.5, 0.8, -0.8])
-    cases = [(PAIRINGS[name](1), rounds) for name in WITH_GAP[1:] for rounds in (0, 3000)]
+    cases = [(PAIRINGS[name](1), rounds) for name in WITH_GAP for rounds in (0, 3000)]
     worlds = [(each.base, each.honest, each.attacked(rounds)) for each, rounds in cases]
     worlds.append((worlds[0][0], trap, jb.envs.Corrupted(trap, 0)))
     scores = {}

@@ -63,7 +63,6 @@ def episodic(make: Callable[[Any], jb.Learner], attack: str, seed: int) -> Pairi
 
 PAIRINGS: dict[str, Callable[[int], Pairing]] = {
     "PhasedElimination": partial(linear, lambda _: jb.linear.PhasedElimination(), "mirror"),
-    "PhasedElimination(c=0.5)": partial(linear, lambda _: jb.linear.PhasedElimination(c=0.5), "mirror"),
     "UCBVI": partial(episodic, lambda _: jb.mdp.UCBVI(), "erase"),
     "OFUL": partial(linear, lambda _: jb.linear.OFUL(), "erase"),
     "LSVIUCB": partial(episodic, lambda _: jb.mdp.LSVIUCB(), "erase"),
@@ -71,7 +70,7 @@ PAIRINGS: dict[str, Callable[[int], Pairing]] = {
     "VARLin": partial(episodic, jb.mdp.VARLin, "demote"),
     "GOLF": partial(episodic, jb.mdp.GOLF, "demote"),
 }
-WITH_GAP = list(PAIRINGS)[:3]
+WITH_GAP = list(PAIRINGS)[:2]
 
 
 class Outcome(NamedTuple):

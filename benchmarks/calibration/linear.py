@@ -1,6 +1,6 @@
 """Chooses the practical constants of the linear learners, on random instances that no test or page shows.
 
-Name one or more of botw, glm, thompson and lifted to run those alone. All four take about six minutes.
+Name one or more of botw, glm and lifted to run those alone. `benchmarks.awkward.linear` does the others.
 """
 
 import sys
@@ -69,19 +69,6 @@ def glm() -> None:
     least_worst("GLMUCB's mean regret by scale", means)
 
 
-def thompson() -> None:
-    lineup, means = (
-        {str(each): jb.linear.LinearThompson(inflation=each) for each in (0.5, 0.75, 1, 1.5)},
-        {},
-    )
-    for count, size in [(4, 2), (12, 4)]:
-        for length in (0.3, 0.9):
-            for copy in "ab":
-                env = jb.envs.Linear(actions=on_sphere(count, size), rewards=length * on_sphere(size))
-                means[f"{count}×{size} {copy}, length {length}"] = regrets(lineup, env, 1_000_000, 96).mean()
-    least_worst("LinearThompson's mean regret by inflation", means)
-
-
 def lifted() -> None:
     lineup, tails = (
         {str(each): jb.linear.LiftedSCRiBLe(patience=each) for each in (0.1, 0.2, 0.3, 0.5, 1, 3, 100)},
@@ -104,7 +91,7 @@ def lifted() -> None:
 
 
 if __name__ == "__main__":
-    for seed, part in enumerate((botw, glm, thompson, lifted)):
+    for seed, part in {0: botw, 1: glm, 3: lifted}.items():
         if part.__name__ in (sys.argv[1:] or [part.__name__]):
             RANDOM = np.random.default_rng([77, seed])
             part()

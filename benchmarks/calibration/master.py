@@ -22,12 +22,15 @@ SLOW = ("GLMUCB", "LSVIUCB")
 BONUSES = {
     "ILTCB": ("optimism", [0.6, 0.9, 1.3, 2.0]),
     "FALCON": ("optimism", [0.4, 0.6, 0.9, 1.3]),
-    "GLMUCB": ("scale", [0.2, 0.3, 0.45, 0.7, 1.0]),
+    "OFUL": ("scale", [1.5, 2.0]),
+    "GLMUCB": ("scale", [0.35, 0.5, 0.7, 1.0]),
     "QUCB": ("bonus", [0.03, 0.045, 0.07, 0.1, 0.15, 0.2]),
     "LSVIUCB": ("bonus", [0.15, 0.2, 0.3, 0.45, 0.7]),
     # 0.03 passes the first step by luck, and then needs a factor that blunts Test 1.
     "UCBVI": ("bonus", [0.045, 0.07, 0.1]),
 }
+# An estimate of the noise would let the optimistic value dip below the truth, so OFUL assumes the largest.
+FIXED = {"OFUL": {"caution": 1e9}}
 # UCBVI pools its counts over the steps, so with one state an episode averages no noise at all.
 _ONE_STATE = {"transitions": np.ones((1, 2, 1)), "steps": 3, "noise": "bernoulli"}
 EXTRA = {"UCBVI": [jb.envs.TabularMDP(rewards=[row], **_ONE_STATE) for row in ([0.75, 0.5], [0.65, 0.45])]}
@@ -58,6 +61,7 @@ def wrapped(base: jb.Learner, chosen: dict[str, float], env: jb.Environment, hor
 def calibrate(name: str) -> dict[str, float]:
     (bare, make), share = PAIRINGS[name], 2 if name in SLOW else 1
     chosen, fields = constants.CAUTIOUS | {"factor1": NEVER, "factor2": NEVER}, {}
+    fixed = FIXED.get(name, {})
 
     def greatest_evidence(horizon: int, enough: float = NEVER) -> np.ndarray:
         greatest = np.full(2, -np.inf)
@@ -72,7 +76,7 @@ def calibrate(name: str) -> dict[str, float]:
 
     field, bonuses = BONUSES.get(name, ("", []))
     for bonus in bonuses:
-        fields = {field: bonus}
+        fields = {field: bonus} | fixed
         if greatest_evidence(HORIZON, LITTLE_EVIDENCE)[0] <= LITTLE_EVIDENCE:
             break
 

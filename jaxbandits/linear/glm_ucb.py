@@ -15,20 +15,16 @@ from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.units import Signal
 from jaxbandits.linear.regression import Design, Regression
-from jaxbandits.linear.span import remembered, span_coordinates
 from jaxbandits.linear.stochastic import best_of
 from jaxbandits_kernels.solvers import quadratic
-from jaxbandits_kernels.solvers.linalg import gram
+from jaxbandits_kernels.solvers.linalg import Cholesky, gram
 from jaxbandits_kernels.solvers.numerics import put, rarely, take
 
 _LEAST_SLOPE = 1e-5
 _MOST_STEPS = 100
 _MOST_REMEMBERED = 500_000
-
-
-@remembered
-def _singular_values(vectors: np.ndarray) -> np.ndarray:
-    return np.linalg.svd(vectors, compute_uv=False)[: span_coordinates(vectors).shape[1]]
+# How many rewards of 1/2 the practical fit adds to an action's first play.
+_SHRINKAGE = 0.25
 
 
 class GLMUCBState(NamedTuple):
@@ -49,6 +45,10 @@ class GLMUCB(Regression, kw_only=True):
     the w of length at most `norm` that minimises ‖g(w) − Σ reward·x‖. It plays the action of largest
     μ(⟨x, θ̂⟩) + radius·‖x‖. Both norms are that of Λ⁻¹, and ties are broken at random.
 
+    That form needs `norm` and λ in the actions' own units. So with the practical constants and neither of them
+    given, a fixed set is whitened, per-round sets have λ near 0, and θ̂ is not confined. To keep it finite, each
+    play x also counts u/(4 + 4u) times with the reward 1/2, where u = ‖x‖², and c is taken to be k/4.
+
     The fit is a Gauss-Newton search from the last estimate. With per-round sets every fit rereads all the
     actions played, so memory grows with the horizon and time with its square; horizon × dimension may be up
     to 500,000.
@@ -56,12 +56,10 @@ class GLMUCB(Regression, kw_only=True):
     Args:
         radius: By default, scale·(k/c)^power·(√(d ln(c T L²/(λδ))) + c √λ·norm), for actions of rank d and
             length up to L. The published `scale` is 8 and `power` 1, which exceed the rewards' range for
-            thousands of rounds.
+            thousands of rounds. Without a `norm`, the last term is left out and L²/λ is 1.
         norm: A bound on the length of θ. The default is the environment's, or else on a fixed set one
             that the bounds on the means imply, or else √d / L.
-        regulariser: λ. The published one is L². So that the actions' units do not matter, the practical one
-            is L² on the whitened actions if they are fixed, with `norm` widened to hold the same θs, and else
-            nearly 0. The radius then does not depend on c or `norm`: it is scale·√(d ln(k T/δ)), for power 0.
+        regulariser: λ, which must be positive. The default is L².
         period: The number of rounds from one fit to the next. The paper fits in every round.
 
     Example:
@@ -71,8 +69,9 @@ class GLMUCB(Regression, kw_only=True):
         Regret Õ((k/c) d √T) in a stochastic world with probability 1 − δ, with the published constants.
 
     Departures:
-        A practical radius and prior by default. The fit finds a local minimum, since the problem is not
-        convex on the sphere of length `norm`. c is at least 10⁻⁵, below which the fit is singular.
+        By default, a practical radius, and shrinkage in place of the bound on θ. The fit finds a local minimum,
+        since the problem is not convex on the sphere of length `norm`. c is at least 10⁻⁵, below which the
+        fit is singular.
 
     Reference:
         Filippi, Cappé, Garivier and Szepesvári (2010), Parametric bandits: the generalized linear case, in
@@ -88,8 +87,6 @@ class GLMUCB(Regression, kw_only=True):
     power: float = real(NON_NEGATIVE, default=None, indirect=True)
     norm: float = real(POSITIVE, default=None)
     period: int = 1
-    # Filled in by `resolve`: the most by which the regression's coordinates lengthen θ.
-    stretch: Any = None
     overridden = (
         Ignored("scale", "power", radius=GIVEN),
         Ignored("delta", radius=GIVEN, unless_wrapped=True),
@@ -99,7 +96,7 @@ class GLMUCB(Regression, kw_only=True):
         "shortest": 6.1,
         "factor1": 0.61,
         "factor2": 2.7,
-        "scale": 0.45,
+        "scale": 0.35,
     }
 
     def __post_init__(self) -> None:
@@ -109,6 +106,10 @@ class GLMUCB(Regression, kw_only=True):
     @property
     def signal(self) -> Signal:
         return Signal.REWARDS
+
+    @property
+    def has_papers_prior(self) -> bool:
+        return super().has_papers_prior or self.norm is not None or self.regulariser is not None
 
     @property
     def prior_weight(self) -> float:
@@ -121,23 +122,27 @@ class GLMUCB(Regression, kw_only=True):
                 f"be at most {_MOST_REMEMBERED:,}, but is {problem.horizon * problem.dimension:,}."
             )
         new = super().resolve(problem)
-        offer, usual, stretch = new.offer, new.usual_norm(problem), 1.0
-        if problem.vectors is not None:
-            sizes = _singular_values(problem.vectors)
-            usual = problem.actions**0.5 / sizes[-1]
-            stretch = sizes[0] / np.linalg.norm(offer.vectors, 2) if new.regulariser is None else 1.0
-        new = new.replace(stretch=stretch).with_defaults(norm=problem.norm or usual)
+        if new.has_papers_prior:
+            new = new.with_defaults(norm=problem.norm or new._safe_norm(problem))
         least, most, xp = new._least_slope, problem.link.slope(0.0), namespace(new)
-        growth, bias = most * problem.horizon, 0.0
-        if new.regulariser is not None:
-            growth = least * problem.horizon * problem.longest**2 / new.regulariser
+        growth, bias = least * problem.horizon, 0.0
+        if new.has_papers_prior:
+            growth = growth * problem.longest**2 / new.regulariser
             bias = least * new.regulariser**0.5 * new.norm
-        width = xp.sqrt(offer.rank * xp.log(xp.maximum(growth / new.delta, xp.e))) + bias
+        width = xp.sqrt(new.offer.rank * xp.log(xp.maximum(growth / new.delta, xp.e))) + bias
         return new.with_defaults(radius=new.scale * (most / least) ** new.power * width)
+
+    def _safe_norm(self, problem: Any) -> float:
+        """On a fixed set, a bound on the length of every θ in its span whose means lie in [−1, 1]."""
+        if problem.vectors is None:
+            return self.usual_norm(problem)
+        return problem.actions**0.5 / np.linalg.svd(problem.vectors, compute_uv=False)[self.offer.rank - 1]
 
     @property
     def _least_slope(self) -> Any:
-        slope = self.offer.link.slope(self.stretch * self.norm * self.offer.longest)
+        if self.norm is None:
+            return self.offer.link.slope(0.0) / 4
+        slope = self.offer.link.slope(self.norm * self.offer.longest)
         return namespace(slope).maximum(slope, _LEAST_SLOPE)
 
     def is_tuned_to_horizon(self, problem: Any) -> bool:
@@ -167,12 +172,14 @@ class GLMUCB(Regression, kw_only=True):
 
     def update(self, state: GLMUCBState, decision: Decision, feedback: Array, key: Array) -> GLMUCBState:
         vector, row = decision.info["vector"], decision.action if state.history is None else state.rounds
+        design, added, _ = state.design.add(self.offer, vector)
+        extra = 0 if self.has_papers_prior else _SHRINKAGE * added.leverage / (1 + added.leverage)
         state = GLMUCBState(
             state.rounds + 1,
-            state.design.add(self.offer, vector)[0],
+            design,
             state.estimate,
-            state.total + feedback * vector,
-            put(state.counts, row, take(state.counts, row) + 1),
+            state.total + (feedback + extra / 2) * vector,
+            put(state.counts, row, take(state.counts, row) + 1 + extra),
             None if state.history is None else put(state.history, row, vector),
         )
         is_due = state.rounds % self.period == 0
@@ -181,7 +188,7 @@ class GLMUCB(Regression, kw_only=True):
     def _fit(self, state: GLMUCBState, start: Array) -> Array:
         points = self.offer.vectors if state.history is None else state.history
         link, root = self.offer.link, state.design.ridge.root
-        stiffness, norm = self.offer.precision * self._least_slope, jnp.asarray(self.stretch * self.norm)
+        stiffness = self.offer.precision * self._least_slope
 
         tolerance, endless = jnp.finfo(start.dtype).eps ** 0.25, jnp.array(jnp.inf, start.dtype)
 
@@ -191,9 +198,14 @@ class GLMUCB(Regression, kw_only=True):
             error = root @ (stiffness * trial + (state.counts * link(scores)) @ points - state.total)
 
             def propose(_: Any) -> tuple[Array, Array]:
-                slopes = stiffness * root + root @ gram(points, state.counts * link.slope(scores))
+                weights = state.counts * link.slope(scores)
+                if self.norm is None:
+                    # Newton's step in the coordinates in which Λ = I, where the actions' units cannot spoil it.
+                    curvature = gram(points @ root.T, weights) + stiffness * gram(root.T)
+                    return jnp.sqrt(error @ error), trial - Cholesky.of(curvature).solve(error) @ root
+                slopes = stiffness * root + root @ gram(points, weights)
                 aim = (slopes @ trial - error) @ slopes
-                proposal = quadratic.minimise(None, None, gram(slopes), aim, norm)
+                proposal = quadratic.minimise(None, None, gram(slopes), aim, jnp.asarray(self.norm))
                 return jnp.sqrt(((slopes @ (proposal - trial)) ** 2).sum()), proposal
 
             # A step that made things worse is halved. An error as small as the last step leaves needs none.

@@ -116,7 +116,7 @@ def test_a_users_learner_fits():
 
 @pytest.mark.parametrize(
     ("wrapper", "name"),
-    [(Cobe, name) for name in PAIRINGS if name not in WITH_GAP] + [(GCobe, name) for name in WITH_GAP[1:]],
+    [(Cobe, name) for name in PAIRINGS if name not in WITH_GAP] + [(GCobe, name) for name in WITH_GAP],
 )
 @pytest.mark.slow
 def test_every_row_of_the_table_keeps_the_contract(wrapper, name):
@@ -156,7 +156,7 @@ def test_cobe_recovers_where_its_base_does_not(name):
     assert (eliminations(Cobe(base), honest, horizon, calm) > 0).mean() < 0.05
 
 
-@pytest.mark.parametrize("name", WITH_GAP[1:])
+@pytest.mark.parametrize("name", WITH_GAP)
 @pytest.mark.slow
 def test_g_cobe_settles_on_the_best_policy(name):
     base, honest, attacked = PAIRINGS[name](0)

@@ -165,15 +165,16 @@ def test_losses_of_a_generalised_linear_world_are_centred(learner):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("link", ["logistic", "probit"])
-def test_glm_ucb_with_a_loose_bound_on_theta(link):
+@pytest.mark.parametrize("learner", [GLMUCB(), GLMUCB(norm=50)], ids=repr)
+def test_glm_ucb_with_a_loose_bound_on_theta(link, learner):
     env = jb.envs.GeneralisedLinear(actions=SETS[0], rewards=4 * THETA, link=link, norm=50)
-    assert regrets(GLMUCB(), env, 2000, 32).mean() < regrets(jb.bandits.Uniform(), env, 2000, 4).mean() / 2
+    assert regrets(learner, env, 2000, 32).mean() < regrets(jb.bandits.Uniform(), env, 2000, 4).mean() / 2
 
 
 @pytest.mark.parametrize("units", [[1, 1, 1], [3, 1, 1], [100, 1, 0.1]])
 def test_glm_ucbs_default_norm_holds_theta(units):
     env = jb.envs.Linear(actions=ACTIONS * units, rewards=np.array([1, -1, 1]) / units)
-    assert GLMUCB().resolve(env.problem("linear", 10)).norm >= np.linalg.norm(env.rewards) - 1e-9
+    assert GLMUCB(regulariser=1).resolve(env.problem("linear", 10)).norm >= np.linalg.norm(env.rewards) - 1e-9
 
 
 def test_glm_ucbs_memory_of_per_round_sets_ties_it_to_the_horizon():
