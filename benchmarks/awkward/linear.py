@@ -99,7 +99,7 @@ def _fixed_and_bounded(seeds: range) -> list[Draw]:
 
 _COBE = Contender(
     lambda env: reductions.Cobe(linear.PhasedElimination()),
-    {"scale": [0.005, 0.02, 0.08], "base__c": [0.05, 0.2, 0.8]},
+    {"scale": [0.0025, 0.01, 0.04], "base__c": [0.05, 0.2, 0.8]},
 )
 CONTENDERS: Mapping[str, tuple[Contender, Callable[[range], list[Draw]]]] = {
     "LinearThompson": (
@@ -114,7 +114,7 @@ CONTENDERS: Mapping[str, tuple[Contender, Callable[[range], list[Draw]]]] = {
     "Cobe": (_COBE, _fixed_and_bounded),
     "Cobe, attacked": (_COBE, lambda seeds: list(map(attacked, _fixed_and_bounded(seeds)))),
     "GLMUCB": (
-        Contender(lambda env: linear.GLMUCB(period=25), {"scale": [0.02, 0.04, 0.08, 0.3]}),
+        Contender(lambda env: linear.GLMUCB(period=25), {"scale": [0.02, 0.04, 0.08, 0.15, 0.3]}),
         lambda seeds: list(map(logistic, _fixed_and_bounded(seeds))),
     ),
     "GeometricHedgeP": (

@@ -1,6 +1,6 @@
-"""Chooses the practical constants of the linear learners, on random instances that no test or page shows.
+"""Chooses the practical constants of BOTW and LiftedSCRiBLe, on instances that no test or page shows.
 
-Name one or more of botw, glm and lifted to run those alone. `benchmarks.awkward.linear` does the others.
+Name one of botw and lifted to run it alone. `benchmarks.awkward.linear` does the others.
 """
 
 import sys
@@ -53,22 +53,6 @@ def botw() -> None:
     print("The choice of (c1, beta) is", table[table["alarms"] <= 0.01]["regret"].idxmin())
 
 
-def glm() -> None:
-    """Too little exploration shows only over long horizons, so fits are spaced out to afford one."""
-    lineup, means = (
-        {str(scale): jb.linear.GLMUCB(scale=scale, period=25) for scale in (0.1, 0.15, 0.2, 0.3, 0.5)},
-        {},
-    )
-    for count, size in [(6, 2), (12, 4)]:
-        for norm in (1, 2, 4):
-            for copy in "ab":
-                env = jb.envs.GeneralisedLinear(
-                    actions=on_sphere(count, size), rewards=norm * on_sphere(size), norm=norm
-                )
-                means[f"{count}×{size} {copy}, norm {norm}"] = regrets(lineup, env, 500_000, 64).mean()
-    least_worst("GLMUCB's mean regret by scale", means)
-
-
 def lifted() -> None:
     lineup, tails = (
         {str(each): jb.linear.LiftedSCRiBLe(patience=each) for each in (0.1, 0.2, 0.3, 0.5, 1, 3, 100)},
@@ -91,7 +75,7 @@ def lifted() -> None:
 
 
 if __name__ == "__main__":
-    for seed, part in {0: botw, 1: glm, 3: lifted}.items():
+    for seed, part in {0: botw, 3: lifted}.items():
         if part.__name__ in (sys.argv[1:] or [part.__name__]):
             RANDOM = np.random.default_rng([77, seed])
             part()

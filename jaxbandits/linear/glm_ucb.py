@@ -23,6 +23,7 @@ from jaxbandits_kernels.solvers.numerics import put, rarely, take
 _LEAST_SLOPE = 1e-5
 _MOST_STEPS = 100
 _MOST_REMEMBERED = 500_000
+_PRACTICAL_SCALE = 0.36
 # How many rewards of 1/2 the practical fit adds to an action's first play.
 _SHRINKAGE = 0.25
 
@@ -56,7 +57,8 @@ class GLMUCB(Regression, kw_only=True):
     Args:
         radius: By default, scale·(k/c)^power·(√(d ln(c T L²/(λδ))) + c √λ·norm), for actions of rank d and
             length up to L. The published `scale` is 8 and `power` 1, which exceed the rewards' range for
-            thousands of rounds. Without a `norm`, the last term is left out and L²/λ is 1.
+            thousands of rounds. The practical ones are 0.36/√d and 0. Where θ̂ is not confined, the last term
+            is left out and L²/λ is 1.
         norm: A bound on the length of θ. The default is the environment's, or else on a fixed set one
             that the bounds on the means imply, or else √d / L.
         regulariser: λ, which must be positive. The default is L².
@@ -80,7 +82,7 @@ class GLMUCB(Regression, kw_only=True):
 
     presets: ClassVar = {
         "published": {"scale": 8.0, "power": 1.0},
-        "practical": {"scale": 0.15, "power": 0.0},
+        "practical": {"power": 0.0},
     }
     radius: float = real(NON_NEGATIVE, default=None)
     scale: float = real(NON_NEGATIVE, default=None, indirect=True)
@@ -122,6 +124,7 @@ class GLMUCB(Regression, kw_only=True):
                 f"be at most {_MOST_REMEMBERED:,}, but is {problem.horizon * problem.dimension:,}."
             )
         new = super().resolve(problem)
+        new = new.with_defaults(scale=_PRACTICAL_SCALE / new.offer.rank**0.5)
         if new.has_papers_prior:
             new = new.with_defaults(norm=problem.norm or new._safe_norm(problem))
         least, most, xp = new._least_slope, problem.link.slope(0.0), namespace(new)

@@ -43,6 +43,13 @@ def test_voful_is_the_literal_algorithm(actions):
     assert emptiness == {False, True}
 
 
+def test_vofuls_published_threshold_is_the_papers():
+    problem = jb.envs.Linear(actions=FIXED, rewards=THETAS[0]).problem("linear", 1000)
+    learner = VOFUL(rewards=THETAS, constants="published", corruption=3).resolve(problem)
+    expected = 200 * (np.sqrt(2 * 50 * np.log(2 * 1000 / 0.05)) + 3)
+    assert float(learner.threshold(np.int32(50))) == pytest.approx(expected, rel=1e-5)
+
+
 @pytest.mark.parametrize("kind", [GOLF, VARLin])
 def test_the_mdp_learners_are_the_literal_algorithms(kind):
     options = {"c": 0.02, "log_factor": 9, "corruption": 1.0} | ({} if kind is GOLF else {"levels": 4})

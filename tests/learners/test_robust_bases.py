@@ -26,6 +26,32 @@ def test_oful_widens_its_radius(float64):
         np.testing.assert_allclose(run.info["indices"][t], expected, rtol=1e-9)
 
 
+def test_ofuls_published_corruption_term_has_the_root_of_d(float64):
+    run = history(OFUL(radius=1.5, corruption=7, constants="published"), ARMS, 60)
+    rewards = 2 * run.feedback[:-1] - 1
+    expected = literal.oful_indices(np.eye(3), run.actions[:-1], rewards, 1.5, 7 * 3**0.5)
+    np.testing.assert_allclose(run.info["indices"][-1], expected, rtol=1e-9)
+
+
+def test_published_phased_elimination_with_corruption_is_wei_dann_and_zimmerts(float64):
+    horizon, m0, actions = 70_000, 4 * 2 * 18, np.array([[1, 0], [0.3, 0.9], [-0.9, 0.3], [0.7, 0.72]])
+    learner = PhasedElimination(constants="published", corruption=0.5)
+    env = jb.envs.Linear(actions=actions, rewards=[1, 0])
+    run = history(learner, env, horizon)
+    lengths, starts = np.unique(run.info["length"], return_index=True)
+    np.testing.assert_allclose(lengths, m0 * 2.0 ** np.arange(-1, len(lengths) - 1))
+    for length, start, end in zip(lengths, starts, starts[1:], strict=False):
+        alive, plays = run.info["survivors"][start], run.actions[start:end]
+        assert np.unique(plays, return_counts=True)[1].min() >= length / m0
+        means = actions @ np.linalg.lstsq(actions[plays], run.feedback[start:end] - 0.5, rcond=None)[0]
+        margin = 4 * 2 * np.sqrt(np.log(horizon / 0.05) / length) + 4 * np.sqrt(2 * 2) * m0 * 0.5 / length
+        assert (run.info["survivors"][end] == alive & (means[alive].max() - means <= margin)).all()
+    assert run.info["survivors"][-1].sum() < 3
+    wrapped = jb.reductions.Cobe(learner.replace(corruption=None)).resolve(env.problem("linear", horizon))
+    assert wrapped.base.first == m0 / 2
+    assert wrapped.base.threshold == pytest.approx(16 * 2**2 * np.log(horizon / 0.05))
+
+
 def test_phased_elimination_widens_its_margin(float64):
     run = history(PhasedElimination(threshold=4, caution=1e9, corruption=30), ARMS, 8000)
     lengths, starts = np.unique(run.info["length"], return_index=True)

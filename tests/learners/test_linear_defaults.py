@@ -1,0 +1,121 @@
+"""The linear learners' practical defaults: their formulas, and their regret in awkward worlds."""
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+import jaxbandits as jb
+from benchmarks.awkward import linear as awkward
+from benchmarks.awkward.scoring import REPORT_SEEDS
+from jaxbandits.linear import GLMUCB, OFUL, LinearThompson, PhasedElimination
+from tests.helpers import history, regrets
+from tests.marks import slow_except
+
+ACTIONS = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0.6, 0.6, 0]])
+SETS = np.random.default_rng(1).normal(size=(50, 8, 3))
+SETS /= np.linalg.norm(SETS, axis=2, keepdims=True)
+QUIET = jb.envs.Linear(actions=ACTIONS * [100, 1, 1], rewards=[0.004, -0.1, 0.3], noise="uniform", sigma=0.1)
+
+
+def regret(learner, env, horizon=10_000):
+    return regrets(learner, env, horizon, 64, backend="fused").mean()
+
+
+@pytest.mark.parametrize(
+    ("kind", "means", "sigma", "most"),
+    [
+        (LinearThompson, [0.5, 0.6, 0.7], 0.1, 30),
+        (LinearThompson, [-1e4, -1e4 + 0.25, -1e4 + 0.5], 1, 150),
+        (OFUL, [10, 10.25, 10.5], 1, 150),
+        (OFUL, [1000, 1000.01, 1000.02], 0.001, 1),
+    ],
+)
+def test_small_noise_and_large_means(kind, means, sigma, most):
+    env = jb.envs.Linear(actions=np.eye(3), rewards=means, noise="gaussian", sigma=sigma)
+    assert regret(kind(sigma=sigma), env) < most
+
+
+@pytest.mark.parametrize("learner", [OFUL(), LinearThompson()], ids=repr)
+def test_changing_sets_in_per_cent_and_in_years(learner):
+    assert regret(learner, jb.envs.Linear(actions=SETS * [100, 1, 1], rewards=[0.001, 0.3, 0.6])) < 150
+    years = SETS * [0, 3, 1] + [1, 2019, 0]
+    assert regret(learner, jb.envs.Linear(actions=years, rewards=[-201.9, 0.1, 0.6])) < 150
+
+
+@pytest.mark.slow
+def test_glm_ucb_on_changing_sets_in_years():
+    def played(actions, theta):
+        env = jb.envs.GeneralisedLinear(actions=actions, rewards=theta, norm=np.linalg.norm(theta))
+        return regret(GLMUCB(period=10), env, 1000)
+
+    plain = played(SETS * [0, 1, 1] + [1, 0, 0], [0, 1.5, 2])
+    assert played(SETS * [0, 3, 100] + [1, 2019, 0], [-1009.5, 0.5, 0.02]) == pytest.approx(plain, rel=0.2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("learner", [OFUL(), LinearThompson(), PhasedElimination()], ids=repr)
+def test_a_noisy_best_action_and_a_rare_penalty(learner):
+    for means in ([-0.8, -1], [0.99, 0.95]):
+        env = jb.envs.Linear(actions=np.eye(2), rewards=means)
+        assert regret(learner, env) < 0.2 * 10_000 * np.ptp(means) / 2, "a fifth of uniform play's"
+
+
+def test_practical_oful_is_its_docstring(float64):
+    run, actions = history(OFUL(), QUIET, 200), QUIET.actions
+    moment = actions.T @ actions
+    prior = moment * np.diag(actions @ np.linalg.inv(moment) @ actions.T).max() / 10
+    growth = freedom = 0
+    for t, play in enumerate(run.actions):
+        played, rewards = actions[run.actions[:t]], 2 * run.feedback[:t] - 1
+        inverse = np.linalg.inv(prior + played.T @ played)
+        estimate, variances = inverse @ (rewards @ played), np.diag(actions @ inverse @ actions.T)
+        squares = ((rewards - played @ estimate) ** 2).sum() + estimate @ prior @ estimate
+        noise = min(1, (squares + 0.5 * np.gcd(t + 1, 2**20)) / max(freedom, 1e-9)) ** 0.5
+        radius = 0.7 * noise * np.sqrt(2 / 3 * growth + 2 * np.log(20))
+        np.testing.assert_allclose(run.info["indices"][t], actions @ estimate + radius * variances**0.5, 1e-7)
+        growth, freedom = growth + np.log1p(min(variances[play], 1)), freedom + 1 / (1 + variances[play])
+    is_greedy = run.actions[20:] == 0
+    assert noise < 0.2 and 0.5 < is_greedy.mean() < 1, "optimism still explores"
+
+
+def test_a_flat_prior_leaves_the_widths_exact(float64):
+    env = jb.envs.Linear(actions=ACTIONS, rewards=[500, 501, 499], noise="gaussian", sigma=1)
+    run = history(OFUL(sigma=1, radius=3), env, 100)
+    played = ACTIONS[run.actions[:-1]]
+    inverse = np.linalg.inv(played.T @ played)
+    expected = (
+        ACTIONS @ inverse @ (run.feedback[:-1] @ played) + 3 * np.diag(ACTIONS @ inverse @ ACTIONS.T) ** 0.5
+    )
+    np.testing.assert_allclose(run.info["indices"][-1], expected, atol=0.01)
+
+
+def test_practical_phased_elimination_estimates_the_noise_in_each_phase(float64):
+    run, actions = history(PhasedElimination(), QUIET, 2000), QUIET.actions
+    lengths, starts = np.unique(run.info["length"], return_index=True)
+    for length, start, end in zip(lengths, starts, starts[1:], strict=False):
+        alive, played = run.info["survivors"][start], actions[run.actions[start:end]]
+        rewards = 2 * run.feedback[start:end] - 1
+        estimate, _, rank, _ = np.linalg.lstsq(played, rewards, rcond=1e-9)
+        variance = (((rewards - played @ estimate) ** 2).sum() + 0.5) / (end - start - rank)
+        margin, means = 2 * np.sqrt(variance * 0.2 * 3 * np.log(4 * 2000) / length), actions @ estimate
+        assert (run.info["survivors"][end] == alive & (means[alive].max() - means <= margin)).all()
+    assert len(set(run.info["survivors"].sum(1))) > 2 and run.actions[-1] == 0
+
+
+@pytest.mark.slow
+def test_practical_glm_ucb_solves_its_likelihood_equation(float64):
+    run = history(GLMUCB(), jb.envs.GeneralisedLinear(actions=SETS, rewards=[1, -1, 0.5], norm=2), 80)
+    played, estimate = run.info["vector"][:-1], run.info["estimate"][-1]
+    before = (np.linalg.inv(1e-12 * np.eye(3) + played[:t].T @ played[:t]) for t in range(79))
+    leverages = np.array([x @ inverse @ x for x, inverse in zip(played, before, strict=True)])
+    means, extra = expit(played @ estimate), leverages / (4 + 4 * leverages)
+    np.testing.assert_allclose((run.feedback[:-1] - means + extra * (0.5 - means)) @ played, 0, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "name", slow_except(["OFUL", "LinearThompson", "PhasedElimination", "GLMUCB"], "OFUL")
+)
+def test_a_sample_of_awkward_worlds(name):
+    score = awkward.score(name, REPORT_SEEDS[1:10:4])
+    assert score.worst_over_uniform < 1 and score.worst_change_of_units < 2
+    assert score.mean_over_tuned < 2 and score.worst_over_tuned < 5
