@@ -7,7 +7,7 @@ units and offsets in the coordinates, another unit of value and, under normal no
 """
 
 import argparse
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import jax
@@ -130,11 +130,14 @@ def score(name: str, seeds: range, runs: int = RUNS) -> Score:
     return Score.of(scoring.regrets(contender, UniformAction(), worlds(seeds), HORIZON, runs))
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("learners", nargs="*", default=list(CONTENDERS), help="by default all")
+def main(description: str, names: Iterable[str], score: Callable[[str, range], Score]) -> None:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("learners", nargs="*", default=list(names), help="by default all")
     parser.add_argument("--calibrate", action="store_true", help="use the calibration's seeds")
-    parser.add_argument("--worlds", type=int, help="use only the first so many seeds")
     asked = parser.parse_args()
-    chosen = (scoring.CALIBRATION_SEEDS if asked.calibrate else scoring.REPORT_SEEDS)[: asked.worlds]
-    scoring.print_scores((name, score(name, chosen)) for name in asked.learners)
+    seeds = scoring.CALIBRATION_SEEDS if asked.calibrate else scoring.REPORT_SEEDS
+    scoring.print_scores((name, score(name, seeds)) for name in asked.learners)
+
+
+if __name__ == "__main__":
+    main(__doc__, CONTENDERS, score)

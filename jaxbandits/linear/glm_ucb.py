@@ -14,7 +14,7 @@ from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.units import Signal
-from jaxbandits.linear.regression import Design, Regression
+from jaxbandits.linear.regression import MOST_LEVERAGE, Design, Regression
 from jaxbandits.linear.stochastic import best_of
 from jaxbandits_kernels.solvers import quadratic
 from jaxbandits_kernels.solvers.linalg import Cholesky, gram
@@ -176,11 +176,15 @@ class GLMUCB(Regression, kw_only=True):
     def update(self, state: GLMUCBState, decision: Decision, feedback: Array, key: Array) -> GLMUCBState:
         vector, row = decision.info["vector"], decision.action if state.history is None else state.rounds
         design, added, _ = state.design.add(self.offer, vector)
-        extra = 0 if self.has_papers_prior else _SHRINKAGE * added.leverage / (1 + added.leverage)
+        estimate, extra = state.estimate, jnp.zeros(())
+        if not self.has_papers_prior:
+            extra = _SHRINKAGE * added.leverage / (1 + added.leverage)
+            # In a new direction the estimate is arbitrary, and Newton's method could not return from it.
+            estimate = jnp.where(added.leverage > MOST_LEVERAGE, 0, estimate)
         state = GLMUCBState(
             state.rounds + 1,
             design,
-            state.estimate,
+            estimate,
             state.total + (feedback + extra / 2) * vector,
             put(state.counts, row, take(state.counts, row) + 1 + extra),
             None if state.history is None else put(state.history, row, vector),
@@ -204,6 +208,7 @@ class GLMUCB(Regression, kw_only=True):
                 weights = state.counts * link.slope(scores)
                 if self.norm is None:
                     # Newton's step in the coordinates in which Λ = I, where the actions' units cannot spoil it.
+                    weights = jnp.maximum(weights, _LEAST_SLOPE * state.counts)
                     curvature = gram(points @ root.T, weights) + stiffness * gram(root.T)
                     return jnp.sqrt(error @ error), trial - Cholesky.of(curvature).solve(error) @ root
                 slopes = stiffness * root + root @ gram(points, weights)
