@@ -18,11 +18,12 @@ from jaxbandits_kernels.solvers.numerics import take
 
 class OFULState(NamedTuple):
     design: Design
+    # θ̂ for per-round sets. For a fixed set, each action's estimated reward less `level`.
     estimate: Array
+    # The first reward, so that means near a bound keep their digits.
+    level: Array
     # ln det Λ − ln det(λI).
     log_growth: Array
-    # Each action's estimated reward, if the set is fixed.
-    means: Array | None
     # Counted only if there is corruption to withstand.
     rounds: Array | None
     residuals: Residuals | None
@@ -117,12 +118,10 @@ class OFUL(CentredRewards, Regression, kw_only=True):
         return learner.with_defaults(norm=learner.usual_norm(problem)) if needs_norm else learner
 
     def init(self, problem: Any, key: Array) -> OFULState:
-        offer = self.offer
-        means = None if offer.vectors is None else jnp.zeros(problem.actions)
+        offer, zero = self.offer, jnp.zeros(())
+        estimate = jnp.zeros(offer.size if offer.vectors is None else problem.actions)
         rounds = None if self.corruption is None else jnp.int32(0)
-        return OFULState(
-            Design.start(offer), jnp.zeros(offer.size), jnp.zeros(()), means, rounds, self.no_residuals()
-        )
+        return OFULState(Design.start(offer), estimate, zero, zero, rounds, self.no_residuals())
 
     def _radius(self, log_growth: Array, noise: ArrayLike) -> ArrayLike:
         if self.radius is not None:
@@ -132,41 +131,49 @@ class OFUL(CentredRewards, Regression, kw_only=True):
         radius = self.scale * noise * xp.sqrt(weight * log_growth - 2 * xp.log(self.delta))
         return radius if self.norm is None else radius + xp.sqrt(self.regulariser) * self.norm
 
-    def indices(self, state: OFULState, context: Array) -> Array:
+    def _indices_over_level(self, state: OFULState, context: Array) -> Array:
         radius = self._radius(state.log_growth, self.noise_scale(state.residuals))
         if state.rounds is not None:
             rounds = jnp.maximum(state.rounds, 1).astype(float)
             factor = self.offer.rank**0.5 if self.constants == "published" else 1
             radius += factor * self.centred_size(self.corruption) / jnp.sqrt(rounds)
-        means = context @ state.estimate if state.means is None else state.means
+        means = context @ state.estimate if self.offer.vectors is None else state.estimate
         return means + radius * jnp.sqrt(state.design.squared_widths(context))
 
     def act(self, state: OFULState, context: Array, key: Array) -> Decision:
-        indices = self.indices(state, context)
+        indices = self._indices_over_level(state, context)
         action = best_of(key, indices)
-        return Decision(action, {"indices": indices, "vector": take(self.offer.points(context), action)})
+        vector = take(self.offer.points(context), action)
+        return Decision(action, {"indices": state.level + indices, "vector": vector})
 
     def update(self, state: OFULState, decision: Decision, feedback: Array, key: Array) -> OFULState:
-        vector = decision.info["vector"]
+        vector, reward = decision.info["vector"], self.centred(feedback) - state.level
         design, added, gains = state.design.add(self.offer, vector)
-        residual = self.centred(feedback) - vector @ state.estimate
+        if gains is None:
+            residual, shift = reward - vector @ state.estimate, jnp.zeros(())
+            estimate = state.estimate + residual * added.gain
+        else:
+            residual = reward - take(state.estimate, decision.action)
+            shift = jnp.where(state.log_growth == 0, reward, 0)
+            estimate = state.estimate + (residual * gains - shift)
         # How weak a weak prior is must not show in the radius.
         leverage = jnp.minimum(added.leverage, 1) if self.regulariser is None else added.leverage
         return OFULState(
             design,
-            state.estimate + residual * added.gain,
+            estimate,
+            state.level + shift,
             state.log_growth + jnp.log1p(leverage),
-            None if gains is None else state.means + residual * gains,
             None if state.rounds is None else state.rounds + 1,
             state.residuals and state.residuals.add(residual, added.leverage),
         )
 
     def is_healthy(self, state: OFULState) -> Array:
-        return jnp.isfinite(state.estimate.sum())
+        # A failed update spoils every entry.
+        return jnp.isfinite(state.estimate[0])
 
     def optimistic_value(self, state: OFULState, context: Array) -> Array:
         """With `sigma` it is in the environment's units, and not capped."""
-        best = self.indices(state, context).max()
+        best = state.level + self._indices_over_level(state, context).max()
         return jnp.clip((1 + best) / 2, 0, 1) if self.sigma is None else best
 
     def regret_rate(self, problem: Any, rounds: ArrayLike) -> Array:

@@ -12,7 +12,7 @@ from jaxbandits.core.linear import LinearLearner, LinearProblem, Link, check_lef
 from jaxbandits.core.module import Module, real
 from jaxbandits.linear.span import span_coordinates
 from jaxbandits.linear.stochastic import CHANCE
-from jaxbandits_kernels.solvers.numerics import rarely
+from jaxbandits_kernels.solvers.numerics import at_least, rarely
 from jaxbandits_kernels.solvers.ridge import Addition, Ridge
 
 # Subtracting from a squared width loses few digits while no leverage is above this.
@@ -65,7 +65,8 @@ class Design(NamedTuple):
         if self.variances is None:
             return Design(ridge, None), added, None
         gains = offer.vectors @ added.gain
-        variances = self.variances - (1 + added.leverage) * gains**2
+        # In float32 the root may stop shrinking along a much played action, which would take this below 0.
+        variances = at_least(self.variances - (1 + added.leverage) * gains**2, 0)
         if not offer.is_firm:
             is_inexact = added.leverage > MOST_LEVERAGE
             variances = rarely(is_inexact, lambda _: ridge.squared_widths(offer.vectors), variances)

@@ -78,6 +78,10 @@ def test_practical_oful_is_its_docstring(float64):
     assert noise < 0.2 and 0.5 < is_greedy.mean() < 1, "optimism still explores"
 
 
+def test_a_nearly_greedy_oful_survives_float32():
+    assert np.isfinite(regrets(OFUL(scale=0.1), awkward.draw(217).env, 10_000, 32, precision="float32")).all()
+
+
 def test_a_flat_prior_leaves_the_widths_exact(float64):
     env = jb.envs.Linear(actions=ACTIONS, rewards=[500, 501, 499], noise="gaussian", sigma=1)
     run = history(OFUL(sigma=1, radius=3), env, 100)
