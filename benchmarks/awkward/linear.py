@@ -118,7 +118,10 @@ CONTENDERS: Mapping[str, tuple[Contender, Callable[[range], list[Draw]]]] = {
         lambda seeds: list(map(logistic, _fixed_and_bounded(seeds))),
     ),
     "GeometricHedgeP": (
-        Contender(lambda env: linear.GeometricHedgeP(), {"gamma": [0.01, 0.05], "eta": [0.003, 0.02]}),
+        Contender(
+            lambda env: linear.GeometricHedgeP(),
+            {"gamma": [0.02], "eta": [0.02, 0.1], "bonus": [0.002, 0.01]},
+        ),
         _fixed_and_bounded,
     ),
     "BOTW": (Contender(lambda env: linear.BOTW(), {"c1": [0.0001, 0.0005]}), _fixed_and_bounded),
