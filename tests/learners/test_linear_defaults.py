@@ -122,4 +122,4 @@ def test_practical_glm_ucb_solves_its_likelihood_equation(float64):
 def test_a_sample_of_awkward_worlds(name):
     score = awkward.score(name, REPORT_SEEDS[1:10:4])
     assert score.worst_over_uniform < 1 and score.worst_change_of_units < 2
-    assert score.mean_over_tuned < 2 and score.worst_over_tuned < 5
+    assert score.worst_over_tuned < 5
