@@ -130,10 +130,8 @@ def test_optimism_pays_more_as_epsilon_falls_though_the_instance_constant_stays(
     )
     for env in (wide, narrow):
         assert jb.linear.instance_constant(env.actions, rewards=env.rewards) == pytest.approx(8, rel=2e-4)
-    assert (
-        regrets(jb.linear.OFUL(), narrow, 100_000, 16).mean()
-        > 1.5 * regrets(jb.linear.OFUL(), wide, 100_000, 16).mean()
-    )
+    learner = jb.linear.OFUL(constants="published")
+    assert regrets(learner, narrow, 100_000, 16).mean() > 1.5 * regrets(learner, wide, 100_000, 16).mean()
 
 
 def test_a_gradient_in_theta_and_in_a_learners_field():

@@ -1,8 +1,8 @@
 """Scores the defaults of the learners on convex domains, on awkward but ordinary worlds.
 
-A world is a ball or a box, with noise from far below the losses' size to far above it. It is stationary, since
-regret that can be negative has no ratio. Its rescaled twin has other units of value and of length. A box's
-coordinates have unlike units, and offsets that cancel in the loss.
+A world is a ball or a box, with noise from far below the losses' size to far above it. It is stationary,
+since regret that can be negative has no ratio. Its rescaled twin has other units of value and of length. A
+box's coordinates have unlike units, and offsets that cancel in the loss.
 """
 
 from typing import Any

@@ -2,8 +2,9 @@
 
 A world has 2 to 50 actions, fixed or changing, whose first coordinate is 1. Its means lie about 0, near a
 bound or, under normal noise, far from 0. The noise is from far below the gaps to far above them. Binary noise
-near a bound makes a rare large penalty, or a noisy best action beside steady ones. Its rescaled twin has other
-units and offsets in the coordinates, another unit of value and, under normal noise, another offset of value.
+near a bound makes a rare large penalty, or a noisy best action beside steady ones. Its rescaled twin has
+other units and offsets in the coordinates, another unit of value and, under normal noise, another offset of
+value.
 """
 
 import argparse

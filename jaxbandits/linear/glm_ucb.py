@@ -46,9 +46,10 @@ class GLMUCB(Regression, kw_only=True):
     the w of length at most `norm` that minimises ‖g(w) − Σ reward·x‖. It plays the action of largest
     μ(⟨x, θ̂⟩) + radius·‖x‖. Both norms are that of Λ⁻¹, and ties are broken at random.
 
-    That form needs `norm` and λ in the actions' own units. So with the practical constants and neither of them
-    given, a fixed set is whitened, per-round sets have λ near 0, and θ̂ is not confined. To keep it finite, each
-    play x also counts u/(4 + 4u) times with the reward 1/2, where u = ‖x‖², and c is taken to be k/4.
+    That form needs `norm` and λ in the actions' own units. So with the practical constants and neither of
+    them given, a fixed set is whitened, per-round sets have λ near 0, and θ̂ is not confined. To keep it
+    finite, each play x also counts u/(4 + 4u) times with the reward 1/2, where u = ‖x‖², and c is taken to be
+    k/4.
 
     The fit is a Gauss-Newton search from the last estimate. With per-round sets every fit rereads all the
     actions played, so memory grows with the horizon and time with its square; horizon × dimension may be up
@@ -71,9 +72,9 @@ class GLMUCB(Regression, kw_only=True):
         Regret Õ((k/c) d √T) in a stochastic world with probability 1 − δ, with the published constants.
 
     Departures:
-        By default, a practical radius, and shrinkage in place of the bound on θ. The fit finds a local minimum,
-        since the problem is not convex on the sphere of length `norm`. c is at least 10⁻⁵, below which the
-        fit is singular.
+        By default, a practical radius, and shrinkage in place of the bound on θ. The fit finds a local
+        minimum, since the problem is not convex on the sphere of length `norm`. c is at least 10⁻⁵, below
+        which the fit is singular.
 
     Reference:
         Filippi, Cappé, Garivier and Szepesvári (2010), Parametric bandits: the generalized linear case, in
@@ -207,7 +208,7 @@ class GLMUCB(Regression, kw_only=True):
             def propose(_: Any) -> tuple[Array, Array]:
                 weights = state.counts * link.slope(scores)
                 if self.norm is None:
-                    # Newton's step in the coordinates in which Λ = I, where the actions' units cannot spoil it.
+                    # Newton's step is found where Λ = I, so that the actions' units cannot spoil it.
                     weights = jnp.maximum(weights, _LEAST_SLOPE * state.counts)
                     curvature = gram(points @ root.T, weights) + stiffness * gram(root.T)
                     return jnp.sqrt(error @ error), trial - Cholesky.of(curvature).solve(error) @ root

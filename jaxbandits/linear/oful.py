@@ -65,9 +65,9 @@ class OFUL(CentredRewards, Regression, kw_only=True):
         longer than `norm`.
 
     Departures:
-        By default, a practical `scale` and w, a weak prior, an estimate of R and a smaller corruption term. The
-        paper leaves λ and the bound on θ to the user. With `corruption` the radius is still its own, where
-        Wei, Dann and Zimmert have √(d ln(dT/δ)) times a constant that they leave open.
+        By default, a practical `scale` and w, a weak prior, an estimate of R and a smaller corruption term.
+        The paper leaves λ and the bound on θ to the user. With `corruption` the radius is still its own,
+        where Wei, Dann and Zimmert have √(d ln(dT/δ)) times a constant that they leave open.
 
     Reference:
         Abbasi-Yadkori, Pál and Szepesvári (2011), Improved algorithms for linear stochastic bandits.

@@ -48,9 +48,10 @@ class PhasedElimination(CentredRewards, OnFixedSet, WithConstants, kw_only=True)
     to that phase alone. Actions that trail the best by more than 2R √(threshold / m) are dropped. Rewards are
     scaled to [−1, 1], where the noise's scale R is at most 1. The set of actions must be fixed.
 
-    With `constants="published"` and a `corruption`, as in COBE, it is the robust form of Wei, Dann and Zimmert.
-    For m₀ = 4d(ln ln d + 18), the first m is m₀/2, and each action with p > 0 is played at least m/m₀ times.
-    On rewards in [0, 1] the margin is 4d √(ln(T/δ)/m) + 4 √(2d) m₀θ/m, so c is 16 and multiplies d² ln(T/δ).
+    With `constants="published"` and a `corruption`, as in COBE, it is the robust form of Wei, Dann and
+    Zimmert. For m₀ = 4d(ln ln d + 18), the first m is m₀/2, and each action with p > 0 is played at least
+    m/m₀ times. On rewards in [0, 1] the margin is 4d √(ln(T/δ)/m) + 4 √(2d) m₀θ/m, so c is 16 and multiplies
+    d² ln(T/δ).
 
     Args:
         threshold: By default c·d·ln(K T/δ), for K actions of rank d.

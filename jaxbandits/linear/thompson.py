@@ -37,7 +37,7 @@ class LinearThompson(CentredRewards, Regression, kw_only=True):
             so that neither the actions' units nor the size of the means matter.
         sigma: The noise's sub-Gaussian scale R. Rewards then stay in the environment's units, and may be
             unbounded.
-        caution: Without `sigma`, R is estimated as in `OFUL`; the practical default is 0.5. Published, R is 1.
+        caution: Without `sigma`, R is estimated as in `OFUL`. It is 0.5 in practice. Published, R is 1.
 
     Example:
         >>> learner = jb.linear.LinearThompson(inflation=0.5)
