@@ -83,7 +83,7 @@ def attacked(worlds: Draw) -> Draw:
     return Draw(corrupted(worlds.env), corrupted(worlds.rescaled), worlds.unit)
 
 
-def told(kind: type) -> scoring.Maker:
+def told(kind: type) -> Callable[[Any], jb.Learner]:
     """Normal noise has no bounds, so its deviation is given. Any other is not."""
     return lambda env: kind(sigma=env.sigma if env.noise == "gaussian" else None)
 

@@ -51,6 +51,7 @@ class CentredRewards(LinearLearner, kw_only=True):
 
     def estimated_noise(self, squares: Array, freedom: Array, boost: ArrayLike = 1) -> Array:
         """At most the 1 that the bounds allow. `caution` stands for rare values that have not been seen."""
+        assert self.caution is not None
         total = squares + self.caution * jnp.asarray(boost, float)
         return jnp.sqrt(total / jnp.maximum(freedom, total))
 
