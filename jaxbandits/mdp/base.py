@@ -1,7 +1,7 @@
 """What the MDP learners share, and the baseline that learns nothing."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -12,10 +12,9 @@ from jaxbandits.core.learner import Decision, EpisodicLearner, WithConstants
 from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Episode, Problem
 from jaxbandits.core.units import Signal
+from jaxbandits_kernels.solvers.numerics import at_least
 
 CONFIDENCE = Interval(0, 1, open=True)
-# The least default bonus, in units of √(L/n). From `benchmarks/calibration/mdp.py`.
-_LEAST_WIDTH = 0.3
 
 
 class PolicyLearner(EpisodicLearner):
@@ -28,36 +27,63 @@ class PolicyLearner(EpisodicLearner):
         return jnp.array(True)
 
 
-class TabularOptimist(WithConstants, PolicyLearner):
-    """Adds a bonus that falls with the visits to each state and action."""
+class Optimist(WithConstants, PolicyLearner, kw_only=True):
+    """Adds a bonus to its Q: Bernstein's by default, and Hoeffding's if that is given or published."""
 
-    bonus: float = real(NON_NEGATIVE, default=None)
-    delta: float = real(CONFIDENCE, default=0.05, indirect=True)
-    log_factor: float = real(POSITIVE, default=None)
+    bernstein: float = real(NON_NEGATIVE, default=None)
     constants: str = static(default="practical", kw_only=True)
-    overridden = (Ignored("delta", log_factor=GIVEN),)
+    overridden: ClassVar[tuple[Ignored, ...]] = (
+        Ignored("bernstein", bonus=GIVEN),
+        Ignored("bernstein", constants="published"),
+    )
 
     @property
     def signal(self) -> Signal:
         return Signal.REWARDS
+
+    def resolve(self, problem: Problem) -> Self:
+        return self if self.constants == "practical" and self.ignores_variance else super().resolve(problem)
+
+    @property
+    def ignores_variance(self) -> bool:
+        return "bernstein" in self.ignored_fields()
+
+
+class TabularOptimist(Optimist):
+    """Its bonus falls with the visits to each state and action."""
+
+    bonus: float = real(NON_NEGATIVE, default=None)
+    delta: float = real(CONFIDENCE, default=0.05, indirect=True)
+    log_factor: float = real(POSITIVE, default=None)
+    overridden = (*Optimist.overridden, Ignored("delta", log_factor=GIVEN))
 
     @property
     def gains_from_float32(self) -> bool:
         return True
 
 
+class Bernstein(NamedTuple):
+    """A lower confidence bound on the mean of n shortfalls, each measured from the best possible outcome.
+
+    It adds m samples of no shortfall, for outcomes not yet seen, and subtracts √(2 m variance/n). Neither
+    term depends on the worst possible outcome, so a large penalty elsewhere does not widen the bound.
+    """
+
+    shrinkage: Array
+    width: Array
+
+    @classmethod
+    def of(cls, m: Any, share: Array) -> "Bernstein":
+        """`share` is 1/n."""
+        return cls(1 / (1 + m * share), 2 * m * share)
+
+    def bound(self, mean: Array, variance: Array) -> Array:
+        return self.shrinkage * mean - jnp.sqrt(self.width * at_least(variance, 0))
+
+
 def union_log(events: Any, delta: Any) -> Any:
     """ln(events/δ), where δ may be traced."""
     return math.log(events) - namespace(delta).log(delta)
-
-
-def with_default_bonus(learner: Any, unit: Any) -> Any:
-    """The preset's `bonus`, raised where bonus · unit · √(L/n) would not cover the noise of one reward.
-
-    In short episodes a smaller one often settles on a wrong action for good.
-    """
-    preset = learner.presets[learner.constants]["bonus"]
-    return learner.with_defaults(bonus=namespace(unit).maximum(preset, _LEAST_WIDTH / unit))
 
 
 class UniformPolicy(EpisodicLearner):

@@ -11,13 +11,14 @@ from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, whole_number
 from jaxbandits.core.episodic import EpisodicProblem, step_numbers
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.ignored import GIVEN, Ignored
-from jaxbandits.core.learner import Decision, WithConstants
+from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Episode, Problem
 from jaxbandits.core.transitions import masked_take
 from jaxbandits.mdp.base import CONFIDENCE, PolicyLearner, union_log
 from jaxbandits.mdp.dilated import COUNT, whole
-from jaxbandits.mdp.regression import Regression
+from jaxbandits.mdp.features import Whitening
+from jaxbandits.mdp.regression import Regression, StepFit
 from jaxbandits_kernels.solvers.numerics import rarely
 from jaxbandits_kernels.solvers.samplers import uniform
 
@@ -37,7 +38,7 @@ class Cover(NamedTuple):
         return len(self.policies) * self.regression.squared_widths()
 
 
-class PolicyCover(WithConstants, PolicyLearner):
+class PolicyCover(Whitening, PolicyLearner):
     """Finds M₀ policies whose uniform mixture reaches every direction of the features that any policy can.
 
     Each is played for N₀ episodes, which add 1/N₀ of their φφᵀ to Γ = I. The next is LSVI-UCB's, with bonus
@@ -121,18 +122,19 @@ class PolicyCover(WithConstants, PolicyLearner):
                 f"{self!r} needs {own.length:.2g} episodes, but horizon is {problem.horizon:,}. "
                 "Use constants='practical', or set policies= and episodes=."
             )
-        return own
+        return own.with_features(problem)
 
     def _plan(self, regression: Regression) -> Array:
-        def bonus(squared_widths: Array) -> Array:
+        def optimistic(fit: StepFit, ahead: Array) -> Array:
+            squared_widths = fit.squared_widths()
             reward = ((squared_widths - self.alpha / self.policies) / self.ramp + 1).clip(0, 1)  # type: ignore[operator]
-            return reward + self.xi * jnp.sqrt(squared_widths)
+            return fit.backup(ahead) + (reward + self.xi * jnp.sqrt(squared_widths))
 
-        return regression.plan(bonus)[0]
+        return regression.plan(optimistic)[0]
 
     def init(self, problem: Problem, key: Array) -> Cover:
         assert isinstance(problem, EpisodicProblem)
-        regression = Regression.start(problem, 1.0)
+        regression = Regression.start(problem, 1.0, self.features)
         return Cover(
             regression, self._plan(regression), jnp.zeros((self.policies, *problem.mix_shape)), jnp.int32(0)
         )

@@ -1,7 +1,7 @@
 """What the two forms of policy optimisation with dilated bonuses share."""
 
 import math
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,8 @@ from jaxbandits.mdp.features import Features
 from jaxbandits_kernels.solvers.numerics import take
 
 COUNT = Interval(1)
+# The baseline follows the last hundred episodes or so, since the policy and the losses change.
+_LEAST_RATE = 0.01
 
 
 def whole(count: Any) -> Array:
@@ -54,8 +56,15 @@ def fitted(features: Features, inverses: Array, amounts: Array) -> Array:
     return jax.lax.map(fit, step_numbers(len(amounts)))
 
 
-def to_go(losses: Array) -> Array:
-    return jax.lax.scan(lambda ahead, loss: (ahead + loss,) * 2, jnp.zeros(()), losses, reverse=True)[1]
+class PastReturns(NamedTuple):
+    """For each step, the recent mean of the loss to go."""
+
+    means: Array
+    count: Array
+
+    @classmethod
+    def start(cls, problem: Problem) -> "PastReturns":
+        return cls(jnp.zeros(problem.steps), jnp.int32(0))
 
 
 class DilatedLearner(WithConstants, PolicyLearner, kw_only=True):
@@ -68,12 +77,26 @@ class DilatedLearner(WithConstants, PolicyLearner, kw_only=True):
     eta_scale: float = real(NON_NEGATIVE, default=None, indirect=True)
     gamma_scale: float = real(POSITIVE, default=None, indirect=True)
     beta_scale: float = real(NON_NEGATIVE, default=None, indirect=True)
+    baseline: bool | None = None
     constants: str = static(default="practical", kw_only=True)
     overridden: ClassVar[tuple[Ignored, ...]] = (
         Ignored("eta_scale", eta=GIVEN),
         Ignored("gamma_scale", gamma=GIVEN),
         Ignored("beta_scale", beta=GIVEN),
     )
+
+    def resolve(self, problem: Problem) -> Self:
+        defaults = {"dilation": 1 / problem.steps, "baseline": self.constants == "practical"}
+        return super().resolve(problem).with_defaults(**defaults)
+
+    def centred(self, past: "PastReturns", losses: Array) -> tuple["PastReturns", Array]:
+        """The losses to go, less any baseline. That comes from earlier episodes, so no action moves it."""
+        returns = jax.lax.scan(lambda ahead, loss: (ahead + loss,) * 2, jnp.zeros(()), losses, reverse=True)[1]
+        if not self.baseline:
+            return past, returns
+        surprises, count = jnp.where(past.count > 0, returns - past.means, 0), past.count + 1
+        rate = jnp.maximum(1 / count.astype(float), _LEAST_RATE)
+        return PastReturns(past.means + rate * (returns - past.means), count), surprises
 
     def is_tuned_to_horizon(self, problem: Problem) -> bool:
         return any(field is None for field in (self.eta, self.gamma, self.beta, self.repeats, self.terms))

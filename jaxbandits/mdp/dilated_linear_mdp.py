@@ -16,7 +16,7 @@ from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Episode, Problem
 from jaxbandits.mdp.cover import Cover, PolicyCover
-from jaxbandits.mdp.dilated import DilatedLearner, Weights, whole
+from jaxbandits.mdp.dilated import DilatedLearner, PastReturns, Weights, whole
 from jaxbandits.mdp.epoch import Epoch
 from jaxbandits_kernels.solvers.numerics import rarely
 from jaxbandits_kernels.solvers.samplers import random_words, uniform_from
@@ -29,6 +29,7 @@ class DilatedLinearMDPState(NamedTuple):
     cover: Cover
     weights: Weights
     epoch: Epoch
+    past: PastReturns
 
 
 class DilatedLinearMDP(DilatedLearner):
@@ -78,7 +79,7 @@ class DilatedLinearMDP(DilatedLearner):
     exploration: float = real(UNIT, default=None)
     room: int = _LEAST_ROOM
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
-        "practical": {"eta_scale": 30, "gamma_scale": 1, "beta_scale": 0.3},
+        "practical": {"eta_scale": 300, "gamma_scale": 3, "beta_scale": 0.01},
         "published": {"eta_scale": 1, "gamma_scale": 1, "beta_scale": 1},
     }
 
@@ -90,7 +91,7 @@ class DilatedLinearMDP(DilatedLearner):
 
     def _tuned(self, problem: EpisodicProblem, horizon: float) -> Self:
         cover = (self.cover or PolicyCover(constants=self.constants)).tuned(problem, horizon)
-        own = super().resolve(problem).replace(cover=cover).with_defaults(dilation=1 / problem.steps)
+        own = super().resolve(problem).replace(cover=cover)
         xp, steps, size = namespace(self), problem.steps, problem.dimension
         if self.constants == "published":
             share = horizon ** (-1 / 15)
@@ -116,6 +117,7 @@ class DilatedLinearMDP(DilatedLearner):
         assert isinstance(problem, EpisodicProblem)
         problem.check_linear_transitions("DilatedLinearMDP")
         own = self._tuned(problem, problem.horizon)
+        own = own.replace(cover=own.cover.with_features(problem))
         if is_traced((own.repeats, own.terms)):
             return own
         if "published" in (self.constants, own.cover.constants) and own._first_update > problem.horizon:
@@ -138,10 +140,10 @@ class DilatedLinearMDP(DilatedLearner):
     def init(self, problem: Problem, key: Array) -> DilatedLinearMDPState:
         cover = self.cover.init(problem, key)
         epoch = Epoch.start(cover.regression.features, problem.mix_shape, self.room)
-        return DilatedLinearMDPState(cover, Weights.start(problem), epoch)
+        return DilatedLinearMDPState(cover, Weights.start(problem), epoch, PastReturns.start(problem))
 
     def act(self, state: DilatedLinearMDPState, context: Array, key: Array) -> Decision:
-        (cover, weights, epoch), steps = state, len(state.weights.policy)
+        (cover, weights, epoch, _), steps = state, len(state.weights.policy)
         for_half, for_exploring, for_step, for_member = uniform_from(random_words(key, 0, np.arange(4)))
         half, is_built = whole(self.repeats) * whole(self.terms), self.cover.is_built(cover)
         # Drawing each episode's half in proportion to the places left makes all splits equally likely.
@@ -172,7 +174,8 @@ class DilatedLinearMDP(DilatedLearner):
             state.epoch.sampler,
         )
         epoch = state.epoch._replace(sampler=sampler)
-        epoch = epoch.keeping(is_built & ~in_first, feedback, decision.info["last_cover_step"])
+        past, to_go = self.centred(state.past, feedback.values)
+        epoch = epoch.keeping(is_built & ~in_first, feedback, to_go, decision.info["last_cover_step"])
 
         def improve(weights: Weights) -> Weights:
             inverses = epoch.sampler.estimate(features, repeats)
@@ -183,7 +186,7 @@ class DilatedLinearMDP(DilatedLearner):
 
         is_over = epoch.sampler.seen + epoch.kept == 2 * repeats * terms
         return DilatedLinearMDPState(
-            cover, rarely(is_over, improve, state.weights), epoch.cleared_if(is_over)
+            cover, rarely(is_over, improve, state.weights), epoch.cleared_if(is_over), past
         )
 
     def is_healthy(self, state: DilatedLinearMDPState) -> Array:

@@ -16,8 +16,8 @@ from jaxbandits.core.ignored import Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.problem import Episode, Problem
 from jaxbandits.core.transitions import Kernel, pick, pick_pair, quantile
-from jaxbandits.mdp.dilated import DilatedLearner, Weights, fitted, to_go, whole
-from jaxbandits.mdp.features import Features, features_of
+from jaxbandits.mdp.dilated import DilatedLearner, PastReturns, Weights, fitted, whole
+from jaxbandits.mdp.features import Features, Whitening, features_of
 from jaxbandits.mdp.resampling import GeometricResampling
 from jaxbandits.mdp.tables import added_along
 from jaxbandits_kernels.solvers.numerics import in_batch, take
@@ -31,6 +31,7 @@ class DilatedLinearQState(NamedTuple):
     features: Features
     simulator: Kernel
     start: Array
+    past: PastReturns
 
 
 def _fraction(key: Array, row: ArrayLike, column: ArrayLike) -> Array:
@@ -38,7 +39,7 @@ def _fraction(key: Array, row: ArrayLike, column: ArrayLike) -> Array:
     return uniform_from(random_words(key, row, column))
 
 
-class DilatedLinearQ(DilatedLearner):
+class DilatedLinearQ(DilatedLearner, Whitening):
     """Exponential weights in each state, on estimates of Q less a bonus that grows with depth.
 
     After each episode, M N simulated trajectories give Σ⁺ ≈ (γI + Σ)⁻¹ for each step, by
@@ -77,7 +78,7 @@ class DilatedLinearQ(DilatedLearner):
     exact: bool = False
     overridden = (*DilatedLearner.overridden, Ignored("repeats", "terms", exact=True))
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
-        "practical": {"eta_scale": 3, "gamma_scale": 1, "beta_scale": 0.3},
+        "practical": {"eta_scale": 30, "gamma_scale": 1, "beta_scale": 0.02},
         "published": {"eta_scale": 1, "gamma_scale": 1, "beta_scale": 1},
     }
 
@@ -89,7 +90,7 @@ class DilatedLinearQ(DilatedLearner):
     def resolve(self, problem: Problem) -> Self:
         assert isinstance(problem, EpisodicProblem)
         problem.known_transitions("DilatedLinearQ's simulator")
-        own, xp = super().resolve(problem).with_defaults(dilation=1 / problem.steps), namespace(self)
+        own, xp = super().resolve(problem).with_features(problem), namespace(self)
         steps, size = problem.steps, float(problem.dimension * problem.horizon)
         if self.constants == "published":
             gamma, beta = xp.minimum(own.gamma_scale * size ** (-2 / 3), 0.5), steps * size ** (-1 / 3)
@@ -117,7 +118,7 @@ class DilatedLinearQ(DilatedLearner):
         assert isinstance(problem, EpisodicProblem)
         simulator = jax.tree.map(jnp.asarray, problem.transitions)
         return DilatedLinearQState(
-            Weights.start(problem), features_of(problem), simulator, jnp.asarray(problem.start)
+            Weights.start(problem), features_of(problem, self.features), simulator, jnp.asarray(problem.start), PastReturns.start(problem)
         )
 
     def act(self, state: DilatedLinearQState, context: Array, key: Array) -> Decision:
@@ -178,10 +179,11 @@ class DilatedLinearQ(DilatedLearner):
         policy = jnp.asarray(decision.action, float)
         played = state._replace(weights=state.weights._replace(policy=policy))
         inverses = self.inverses(played, key)
+        past, to_go = self.centred(state.past, feedback.values)
         returns = added_along(
-            jnp.zeros_like(policy), (feedback.states, feedback.actions), to_go(feedback.values)
+            jnp.zeros_like(policy), (feedback.states, feedback.actions), to_go
         )
         bonuses = self.dilated_bonuses(played, self.local_bonuses(state.features, inverses, policy), key)
         return state._replace(
-            weights=state.weights.moved(fitted(state.features, inverses, returns), bonuses, self.eta)
+            weights=state.weights.moved(fitted(state.features, inverses, returns), bonuses, self.eta), past=past
         )

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxbandits.core.episodic import step_numbers
 from jaxbandits.core.problem import Episode
-from jaxbandits.mdp.dilated import fitted, to_go
+from jaxbandits.mdp.dilated import fitted
 from jaxbandits.mdp.features import Features
 from jaxbandits.mdp.resampling import GeometricResampling
 from jaxbandits.mdp.tables import added_along, at_visits
@@ -35,9 +35,9 @@ class Epoch(NamedTuple):
         rows = jnp.zeros((room + 1, shape[0] + 1), jnp.int32)
         return cls(GeometricResampling.start(features, shape[0]), jnp.zeros(shape), rows, jnp.int32(0))
 
-    def keeping(self, is_kept: Array, episode: Episode, last_cover_step: Array) -> "Epoch":
+    def keeping(self, is_kept: Array, episode: Episode, to_go: Array, last_cover_step: Array) -> "Epoch":
         steps, _, actions = self.returns.shape
-        returns = jnp.where(is_kept, _importance(last_cover_step, steps) * to_go(episode.values), 0)
+        returns = jnp.where(is_kept, _importance(last_cover_step, steps) * to_go, 0)
         # A row that is not kept is overwritten by the next, which spares a branch around the large array.
         row = jnp.append(episode.states * actions + episode.actions, last_cover_step)
         return self._replace(

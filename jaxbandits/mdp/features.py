@@ -5,18 +5,23 @@ matrix that arises is diagonal, and is kept as a vector.
 """
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxbandits.core.checks import namespace
 from jaxbandits.core.episodic import EpisodicProblem, step_numbers
+from jaxbandits.core.learner import WithConstants
 from jaxbandits.core.module import Module
 from jaxbandits.core.transitions import pick_pair
 from jaxbandits_kernels.solvers.linalg import Cholesky, gram
 from jaxbandits_kernels.solvers.ridge import Ridge
+
+# As a share of the largest. Smaller ones may be the rounding of features that came in float32.
+_LEAST_SINGULAR_VALUE = 1e-7
 
 
 class Features(Module, ABC):
@@ -59,14 +64,41 @@ class Features(Module, ABC):
         """φᵀ design⁻¹ φ for every pair."""
 
 
-def features_of(problem: EpisodicProblem) -> Features:
+def features_of(problem: EpisodicProblem, table: Any = None) -> Features:
+    """`table`, if given, stands in for the problem's features."""
     if problem.features is None:
         return OneHot(problem.states, problem.actions)
-    return Vectors(jnp.asarray(problem.features))
+    return Vectors(jnp.asarray(problem.features if table is None else table))
+
+
+def whitened(problem: EpisodicProblem) -> Any:
+    """Features of the same span, with equal second moments in all directions and a largest norm of 1.
+
+    Any invertible linear map of the problem's features gives the same ones, up to a rotation.
+    """
+    if (table := problem.features) is None:
+        return None
+    xp = namespace(table)
+    rows, sizes, _ = xp.linalg.svd(table.reshape(len(table), -1, table.shape[-1]), full_matrices=False)
+    rows = rows * (sizes > _LEAST_SINGULAR_VALUE * sizes[:, :1])[:, None]
+    rows = rows / xp.linalg.norm(rows, axis=-1).max(-1)[:, None, None]
+    return xp.pad(rows, [(0, 0), (0, 0), (0, table.shape[-1] - rows.shape[-1])]).reshape(table.shape)
 
 
 def for_each_step(tree: Any, steps: int) -> Any:
     return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (steps, *leaf.shape)), tree)
+
+
+class Whitening(WithConstants, kw_only=True):
+    """A learner whose practical constants are for whitened features."""
+
+    whiten: bool | None = None
+    # Filled in by `resolve`.
+    features: Any = None
+
+    def with_features(self, problem: EpisodicProblem) -> Self:
+        own = self.with_defaults(whiten=self.constants == "practical")
+        return own.replace(features=whitened(problem) if own.whiten else None)
 
 
 class Vectors(Features):

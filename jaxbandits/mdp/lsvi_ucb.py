@@ -11,16 +11,18 @@ from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, namespace
 from jaxbandits.core.corruption import RegretBound
 from jaxbandits.core.episodic import EpisodicProblem
 from jaxbandits.core.ignored import GIVEN, Ignored
-from jaxbandits.core.learner import Decision, WithConstants
-from jaxbandits.core.module import real, static
+from jaxbandits.core.learner import Decision
+from jaxbandits.core.module import real
 from jaxbandits.core.problem import Episode, Problem
-from jaxbandits.core.units import Signal
-from jaxbandits.mdp.base import CONFIDENCE, PolicyLearner, union_log, with_default_bonus
-from jaxbandits.mdp.regression import Regression
+from jaxbandits.mdp.base import CONFIDENCE, Bernstein, Optimist, union_log
+from jaxbandits.mdp.features import whitened
+from jaxbandits.mdp.regression import Regression, StepFit
 from jaxbandits_kernels.solvers.numerics import take
 
+_HOEFFDING_REGULARISER = 0.1
 
-class LSVIUCB(WithConstants, PolicyLearner):
+
+class LSVIUCB(Optimist):
     """Fits each step's Q by ridge regression, and acts greedily on it plus a bonus, on rewards in [0, 1].
 
     Backwards over the H steps, w regresses r + V(s′) on φ over all past episodes, with design
@@ -59,11 +61,17 @@ class LSVIUCB(WithConstants, PolicyLearner):
     regulariser: float = real(POSITIVE, default=None)
     delta: float = real(CONFIDENCE, default=0.05, indirect=True)
     corruption: float | None = real(NON_NEGATIVE, default=None)
-    constants: str = static(default="practical", kw_only=True)
-    overridden = (Ignored("bonus", beta=GIVEN), Ignored("delta", beta=GIVEN, unless_wrapped=True))
+    # Filled in by `resolve`, for Bernstein's bonus: L, and the whitened features.
+    log_factor: Any = None
+    features: Any = None
+    overridden = (
+        *Optimist.overridden,
+        Ignored("bonus", "bernstein", beta=GIVEN),
+        Ignored("delta", beta=GIVEN, unless_wrapped=True),
+    )
     cobe_scale: ClassVar[float] = 0.01
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
-        "practical": {"bonus": 0.2, "regulariser": 0.1},
+        "practical": {"bernstein": 0.25, "regulariser": 0.01},
         "published": {"bonus": 1, "regulariser": 1},
     }
     master_constants: ClassVar = {
@@ -71,54 +79,70 @@ class LSVIUCB(WithConstants, PolicyLearner):
         "shortest": 2.8,
         "factor1": 0.31,
         "factor2": 1.2,
-        "bonus": 0.3,
+        "bernstein": 0.35,
         "steps": 2,
     }
-
-    @property
-    def signal(self) -> Signal:
-        return Signal.REWARDS
-
-    def _log_factor(self, problem: EpisodicProblem) -> float:
-        return union_log(2 * problem.dimension * problem.horizon * problem.steps, self.delta)
 
     def resolve(self, problem: Problem) -> Self:
         assert isinstance(problem, EpisodicProblem)
         problem.check_linear_transitions("LSVIUCB")
-        size = problem.dimension * problem.steps if self.constants == "published" else problem.steps**0.5
-        learner = with_default_bonus(self, size).with_defaults(**self.presets[self.constants])
-        return learner.with_defaults(beta=learner.bonus * size * self._log_factor(problem) ** 0.5)
+        events = problem.dimension * problem.horizon * problem.steps
+        is_published = self.constants == "published"
+        is_robust = is_published and self.corruption is not None
+        own = super().resolve(problem).with_defaults(regulariser=_HOEFFDING_REGULARISER)
+        own = own.replace(log_factor=union_log(events if is_robust else 2 * events, self.delta))
+        if not self.ignores_variance:
+            return own.replace(features=whitened(problem))
+        if self.beta is not None:
+            return own
+        size = problem.dimension * problem.steps if is_published else problem.steps**0.5
+        if is_robust:
+            size = 4 * (size if problem.steps > 1 else size**0.5)
+        return own.with_defaults(beta=own.bonus * size * own.log_factor**0.5)
 
     def init(self, problem: Problem, key: Array) -> Regression:
         assert isinstance(problem, EpisodicProblem)
-        return Regression.start(problem, self.regulariser)
+        return Regression.start(problem, self.regulariser, self.features)
 
     def plan(self, state: Regression) -> tuple[Array, Array]:
         """The policy, (steps, states, actions), and its optimistic values, (steps, states)."""
-        beta: Any = self.beta
+        steps, dimension = state.rewards.shape
+        allowance: Any = 0
         if self.corruption is not None:
-            beta += (
-                len(state.rewards) * self.corruption / jnp.sqrt(jnp.maximum(state.episodes, 1).astype(float))
-            )
-        return state.plan(lambda squared_widths: beta * jnp.sqrt(squared_widths))
+            allowance = self.corruption * jnp.sqrt(dimension * steps / jnp.maximum(state.episodes, 1).astype(float))
+
+        def hoeffding(fit: StepFit, ahead: Array) -> Array:
+            return fit.backup(ahead) + (self.beta + allowance) * jnp.sqrt(fit.squared_widths())
+
+        def bernstein(fit: StepFit, ahead: Array) -> Array:
+            top, shares = ahead.max(), fit.squared_widths()
+            now, later = fit.fitted(fit.rewards), fit.fitted((top - ahead) @ fit.arrivals)
+            variances = fit.fitted(fit.squares + (top - ahead) ** 2 @ fit.arrivals) - now**2 - later**2
+            q = 1 + top - Bernstein.of(self.bernstein * self.log_factor, shares).bound(now + later, variances)
+            return q if self.corruption is None else q + allowance * jnp.sqrt(shares)
+
+        return state.plan(hoeffding if self.ignores_variance else bernstein)
 
     def act(self, state: Regression, context: Array, key: Array) -> Decision:
         policy, values = self.plan(state)
         return Decision(policy, {"values": values})
 
     def update(self, state: Regression, decision: Decision, feedback: Episode, key: Array) -> Regression:
-        return state.add(feedback)
+        # Regressing 1 − r makes the ridge shrink towards the best reward rather than the worst.
+        return state.add(feedback if self.ignores_variance else feedback._replace(values=1 - feedback.values))
 
     def optimistic_value(self, state: Regression, context: Array) -> Array:
         return take(self.plan(state)[1][0], context) / len(state.rewards)
 
+    def _width(self, problem: Problem) -> Any:
+        """β, or what Bernstein's bonus makes it at a variance of H/4. The returns' noise keeps it above 1."""
+        beta = self.beta if self.ignores_variance else (self.bernstein * self.log_factor * problem.steps / 2) ** 0.5
+        return namespace(self).maximum(beta, 1)
+
     def regret_rate(self, problem: Problem, rounds: ArrayLike) -> Array:
         assert isinstance(problem, EpisodicProblem)
-        # Without a bonus, the noise of the returns is still there.
-        return jnp.minimum(
-            jnp.maximum(self.beta, 1) * jnp.sqrt(problem.dimension * self._log_factor(problem) / rounds), 1
-        )
+        return jnp.minimum(self._width(problem) * jnp.sqrt(problem.dimension * self.log_factor / rounds), 1)
 
     def regret_bound(self, problem: Any) -> RegretBound:
-        width, size = namespace(self).maximum(self.beta, 1), problem.dimension
-        return RegretBound("r", size * width**2 * self._log_factor(problem), size, size)
+        size = problem.dimension
+        return RegretBound("r", size * self._width(problem) ** 2 * self.log_factor, size, size)

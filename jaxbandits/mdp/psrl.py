@@ -17,6 +17,8 @@ from jaxbandits.mdp.base import PolicyLearner
 from jaxbandits.mdp.tables import added_along, greedy
 from jaxbandits_kernels.solvers import samplers
 
+_LEAST_VARIANCE = 1e-8
+
 
 class PSRLState(NamedTuple):
     """Counts and sums have one stage per step, or one for all steps if the MDP is homogeneous."""
@@ -39,7 +41,9 @@ class PSRL(PolicyLearner):
     Args:
         concentration: The Dirichlet parameter of each successor; by default 1/states.
         prior_mean: The prior's guess of a mean reward.
-        prior_variance: Its guess of the variance of a reward.
+        prior_variance: Its guess of the variance of a reward; by default (1 − prior_mean)² + 10⁻⁸. The
+            posterior adds the square of a pair's distance from `prior_mean`, so its spread follows how far
+            that pair's rewards fall short of the best, however small that is beside the bounds.
         prior_count: How many observations each guess is worth.
 
     Example:
@@ -58,7 +62,7 @@ class PSRL(PolicyLearner):
 
     concentration: float = real(POSITIVE, default=None)
     prior_mean: float = real(FINITE, default=1.0)
-    prior_variance: float = real(POSITIVE, default=1.0)
+    prior_variance: float = real(POSITIVE, default=None)
     prior_count: float = real(POSITIVE, default=1.0)
 
     @property
@@ -66,7 +70,8 @@ class PSRL(PolicyLearner):
         return Signal.REWARDS
 
     def resolve(self, problem: Problem) -> Self:
-        return self.with_defaults(concentration=1 / problem.states)
+        variance = (1 - self.prior_mean) ** 2 + _LEAST_VARIANCE
+        return self.with_defaults(concentration=1 / problem.states, prior_variance=variance)
 
     def init(self, problem: Problem, key: Array) -> PSRLState:
         assert isinstance(problem, EpisodicProblem)

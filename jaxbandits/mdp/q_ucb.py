@@ -12,17 +12,20 @@ from jaxbandits.core.episodic import step_numbers
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.problem import Episode, Problem
 from jaxbandits.core.transitions import pick
-from jaxbandits.mdp.base import TabularOptimist, union_log, with_default_bonus
+from jaxbandits.mdp.base import Bernstein, TabularOptimist, union_log
 from jaxbandits.mdp.tables import changed, greedy, steps_left
 from jaxbandits_kernels.solvers.numerics import take
 
 
 class QUCBState(NamedTuple):
-    """Each has an entry for every step, state and action. `visits` has the last two on one axis."""
+    """Each has an entry for every step, state and action. Some have the last two on one axis."""
 
     q: Array
     visits: Array
     policy: Array
+    # For Bernstein's bonus: the mean shortfall of the targets from the steps left, and their variance.
+    shortfalls: Array
+    variances: Array
 
 
 class QUCB(TabularOptimist):
@@ -55,7 +58,7 @@ class QUCB(TabularOptimist):
     """
 
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
-        "practical": {"bonus": 0.03},
+        "practical": {"bernstein": 0.25},
         "published": {"bonus": 1},
     }
     master_constants: ClassVar = {
@@ -63,43 +66,56 @@ class QUCB(TabularOptimist):
         "shortest": 0.1,
         "factor1": 0.8,
         "factor2": 0.37,
-        "bonus": 0.07,
+        "bernstein": 0.35,
         "steps": 3,
     }
 
     def resolve(self, problem: Problem) -> Self:
         events = problem.states * problem.actions * problem.horizon * problem.steps
-        learner = self.with_defaults(log_factor=union_log(events, self.delta))
-        return with_default_bonus(learner, problem.steps**1.5)
+        return super().resolve(problem).with_defaults(log_factor=union_log(events, self.delta))
 
     def init(self, problem: Problem, key: Array) -> QUCBState:
         caps = steps_left(problem.steps, step_numbers(problem.steps))[:, None, None]
         q = jnp.broadcast_to(caps, problem.mix_shape)
         visits = jnp.zeros((problem.steps, problem.states * problem.actions), jnp.int32)
-        return QUCBState(q, visits, jnp.full(q.shape, 1 / problem.actions))
+        return QUCBState(q, visits, jnp.full(q.shape, 1 / problem.actions), jnp.zeros(visits.shape), jnp.zeros(visits.shape))
 
     def act(self, state: QUCBState, context: Array, key: Array) -> Decision:
         return Decision(state.policy, {"q": state.q})
 
     def update(self, state: QUCBState, decision: Decision, feedback: Episode, key: Array) -> QUCBState:
         steps, _, actions = state.q.shape
-        width = self.bonus * jnp.sqrt(steps**3 * self.log_factor)
 
         def learn(carry: tuple[QUCBState, Array], visit: tuple[Array, Episode]) -> tuple[tuple, None]:
             (state, ahead), (step, (here, action, reward, _)) = carry, visit
             q, pair = pick(take(state.q, step), here), here * actions + action
             count = pick(take(state.visits, step), pair) + 1
+            share, cap = 1 / count.astype(float), steps_left(steps, step)
             rate = (steps + 1) / (steps + count.astype(float))
-            target = reward + ahead + width * jax.lax.rsqrt(count.astype(float))
-            moved = (1 - rate) * pick(q, action) + rate * target
+            if self.ignores_variance:
+                target = reward + ahead + self.bonus * jnp.sqrt(steps**3 * self.log_factor * share)
+                moved = (1 - rate) * pick(q, action) + rate * target
+            else:
+                mean, variance = (pick(take(table, step), pair) for table in (state.shortfalls, state.variances))
+                surprise = (1 - reward) + (cap - 1 - ahead) - mean
+                mean += rate * surprise
+                variance += share * (jnp.where(count > 1, surprise**2, 0) - variance)
+                # The mean favours recent targets, so it varies this much more than their plain mean.
+                inflation = rate * count.astype(float) * (steps + 1) / (2 * steps + 1)
+                bernstein = Bernstein.of(self.bernstein * self.log_factor, share)
+                moved = cap - bernstein.bound(mean, inflation * variance)
+                state = state._replace(
+                    shortfalls=changed(state.shortfalls, step, pair, lambda _: mean),
+                    variances=changed(state.variances, step, pair, lambda _: variance),
+                )
             chances = greedy(jnp.where(step_numbers(actions) == action, moved, q))
-            tables = QUCBState(
-                changed(state.q.reshape(steps, -1), step, pair, lambda _: moved).reshape(state.q.shape),
-                changed(state.visits, step, pair, lambda _: count),
-                changed(state.policy, step, here, lambda _: chances),
+            tables = state._replace(
+                q=changed(state.q.reshape(steps, -1), step, pair, lambda _: moved).reshape(state.q.shape),
+                visits=changed(state.visits, step, pair, lambda _: count),
+                policy=changed(state.policy, step, here, lambda _: chances),
             )
             # The step before this one met this value before it changed.
-            return (tables, jnp.minimum(q.max(), steps_left(steps, step))), None
+            return (tables, jnp.minimum(q.max(), cap)), None
 
         visits = (step_numbers(steps), feedback)
         return jax.lax.scan(learn, (state, jnp.zeros(())), visits, reverse=True)[0][0]

@@ -20,46 +20,64 @@ class Regression(NamedTuple):
 
     features: Features
     design: Any
-    # Σ r φ, and for each next state the sum of the φ that led to it.
+    # Σ r φ, Σ r² φ, and for each next state the sum of the φ that led to it.
     rewards: Array
+    squares: Array
     arrivals: Array
     episodes: Array
 
     @classmethod
-    def start(cls, problem: EpisodicProblem, regulariser: ArrayLike) -> "Regression":
-        features, steps = features_of(problem), problem.steps
-        rewards, arrivals = (jnp.zeros((steps, *rows, problem.dimension)) for rows in [(), (problem.states,)])
-        return cls(
-            features, for_each_step(features.ridge(regulariser), steps), rewards, arrivals, jnp.int32(0)
-        )
+    def start(cls, problem: EpisodicProblem, regulariser: ArrayLike, table: Any) -> "Regression":
+        features, steps = features_of(problem, table), problem.steps
+        zeros, arrivals = (jnp.zeros((steps, *rows, problem.dimension)) for rows in [(), (problem.states,)])
+        design = for_each_step(features.ridge(regulariser), steps)
+        return cls(features, design, zeros, zeros, arrivals, jnp.int32(0))
 
     def add(self, episode: Episode, weight: ArrayLike = 1.0) -> "Regression":
         def add_step(arrivals: Array, visit: Any) -> tuple[Array, Any]:
-            step, design, rewards, (here, action, reward, there) = visit
+            step, design, rewards, squares, (here, action, reward, there) = visit
             vector = take(self.features, step).vector(here, action)
             arrivals = changed(arrivals, step, there, lambda total: total + weight * vector)
-            return arrivals, (design.add(jnp.sqrt(weight) * vector)[0], rewards + weight * reward * vector)
+            sums = (rewards + weight * reward * vector, squares + weight * reward**2 * vector)
+            return arrivals, (design.add(jnp.sqrt(weight) * vector)[0], *sums)
 
-        visits: Any = (step_numbers(len(self.rewards)), self.design, self.rewards, episode)
-        arrivals, (design, rewards) = jax.lax.scan(add_step, self.arrivals, visits)
-        return Regression(self.features, design, rewards, arrivals, self.episodes + 1)
+        visits: Any = (step_numbers(len(self.rewards)), self.design, self.rewards, self.squares, episode)
+        arrivals, (design, rewards, squares) = jax.lax.scan(add_step, self.arrivals, visits)
+        return Regression(self.features, design, rewards, squares, arrivals, self.episodes + 1)
 
     def squared_widths(self) -> Array:
         """‖φ(s, a)‖² under each step's inverse design."""
         steps = (step_numbers(len(self.rewards)), self.design)
         return jax.lax.map(lambda step: take(self.features, step[0]).squared_widths(step[1]), steps)
 
-    def plan(self, bonus: Callable[[Array], Array]) -> tuple[Array, Array]:
-        """The policy that is greedy for the fitted Q plus `bonus(squared widths)`, and its clipped values."""
+    def plan(self, optimistic: Callable[["StepFit", Array], Array]) -> tuple[Array, Array]:
+        """The policy that is greedy for Q = `optimistic(a step's fit, the next V)`, and its clipped values."""
         steps, states, _ = self.arrivals.shape
 
         def back_up(ahead: Array, step: Array) -> tuple[Array, tuple[Array, Array]]:
-            features, design, rewards, arrivals = take(self[:4], step)
-            fit = features.values(design.solve(rewards + ahead @ arrivals))
-            policy, values = best_choices(
-                fit + bonus(features.squared_widths(design)), steps_left(steps, step)
-            )
+            q = optimistic(StepFit(*take(self[:-1], step)), ahead)
+            policy, values = best_choices(q, steps_left(steps, step))
             values = at_least(values, 0)
             return values, (policy, values)
 
         return jax.lax.scan(back_up, jnp.zeros(states), step_numbers(steps), reverse=True)[1]
+
+
+class StepFit(NamedTuple):
+    """One step of a `Regression`. Its methods give a table of all states and actions."""
+
+    features: Features
+    design: Any
+    rewards: Array
+    squares: Array
+    arrivals: Array
+
+    def fitted(self, total: Array) -> Array:
+        """The ridge estimate of y, from Σ y φ."""
+        return self.features.values(self.design.solve(total))
+
+    def backup(self, ahead: Array) -> Array:
+        return self.fitted(self.rewards + ahead @ self.arrivals)
+
+    def squared_widths(self) -> Array:
+        return self.features.squared_widths(self.design)

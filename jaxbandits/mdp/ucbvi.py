@@ -15,17 +15,19 @@ from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Episode, Problem
 from jaxbandits.core.transitions import Tabulated
-from jaxbandits.mdp.base import TabularOptimist, union_log, with_default_bonus
+from jaxbandits.mdp.base import Bernstein, TabularOptimist, union_log
 from jaxbandits.mdp.leave_one_out import best_to_forbid
 from jaxbandits.mdp.tables import added_along, best_choices
-from jaxbandits_kernels.solvers.numerics import take
+from jaxbandits_kernels.solvers.numerics import Wide, take
 
 
 class UCBVIState(NamedTuple):
     """Counts and totals have one stage per step, or one for all steps if the MDP is homogeneous."""
 
     transitions: Tabulated
-    reward_totals: Array
+    reward_totals: Wide
+    # Σ r (1 − r), from which a variance follows accurately near either bound.
+    product_totals: Array
     steps_left: Array
 
 
@@ -72,7 +74,7 @@ class UCBVI(TabularOptimist):
     excluded: Any = None
     cobe_scale: ClassVar[float] = 0.01
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
-        "practical": {"bonus": 0.01},
+        "practical": {"bernstein": 0.25},
         "published": {"bonus": 7},
     }
     master_constants: ClassVar = {
@@ -80,7 +82,7 @@ class UCBVI(TabularOptimist):
         "shortest": 0.27,
         "factor1": 0.23,
         "factor2": 1.0,
-        "bonus": 0.045,
+        "bernstein": 0.5,
         "steps": 3,
     }
 
@@ -91,34 +93,50 @@ class UCBVI(TabularOptimist):
 
     def resolve(self, problem: Problem) -> Self:
         check_excluded(self, problem)
-        events = 5 * problem.states * problem.actions * problem.horizon * problem.steps
-        learner = self.with_defaults(log_factor=union_log(events, self.delta))
-        return with_default_bonus(learner, problem.steps * learner.log_factor**0.5)
+        events = problem.states * problem.actions * problem.horizon * problem.steps
+        learner = self
+        if self.constants == "published" and self.corruption is not None:
+            learner = self.with_defaults(log_factor=union_log(64 * events * problem.horizon, self.delta))
+            learner = learner.with_defaults(bonus=(8 / learner.log_factor) ** 0.5)
+        return super(UCBVI, learner).resolve(problem).with_defaults(log_factor=union_log(5 * events, self.delta))
 
     def init(self, problem: Problem, key: Array) -> UCBVIState:
         assert isinstance(problem, EpisodicProblem)
         pairs = (1 if problem.homogeneous else problem.steps, problem.states, problem.actions)
         counts = jnp.zeros((*pairs, len(problem.moves) if problem.moves else problem.states), int)
-        return UCBVIState(
-            Tabulated(counts, problem.moves), jnp.zeros(pairs), jnp.arange(problem.steps, 0, -1.0)
-        )
+        steps_left = jnp.arange(problem.steps, 0, -1.0)
+        return UCBVIState(Tabulated(counts, problem.moves), Wide.zeros(pairs), jnp.zeros(pairs), steps_left)
 
     def plan(self, state: UCBVIState, is_forbidden: Array | None = None) -> tuple[Array, Array]:
         """The policy, (steps, states, actions), and its optimistic values, (steps, states)."""
         steps, (counts, moves) = len(state.steps_left), (state.transitions.table, state.transitions.offsets)
         visits = counts.sum(-1).astype(float)
         share = 1 / jnp.maximum(visits, 1)
-        bonuses = jnp.where(visits > 0, self.bonus * steps * self.log_factor * jnp.sqrt(share), jnp.inf)
+        means = (state.reward_totals.high + state.reward_totals.low) * share
+        bonuses = jnp.where(visits > 0, 0, jnp.inf)
         if self.corruption is not None:
             bonuses += steps * self.corruption * share
-        model = (
-            state.reward_totals * share + bonuses,
-            Tabulated(counts.astype(float) * share[..., None], moves),
-        )
+        kernel = Tabulated(counts.astype(float) * share[..., None], moves)
+
+        if self.ignores_variance:
+            model = (means + bonuses + self.bonus * steps * self.log_factor * jnp.sqrt(share), kernel)
+
+            def optimistic(ahead: Array, step: Array) -> Array:
+                rewards, transitions = take(model, step)
+                return rewards + transitions.expect(ahead)
+
+        else:
+            variances = means * (1 - means) - state.product_totals * share
+            tables = (Bernstein.of(self.bernstein * self.log_factor, share), 1 - means, variances, 1 + bonuses, kernel)
+
+            def optimistic(ahead: Array, step: Array) -> Array:
+                bernstein, losses, noise, most, transitions = take(tables, step)
+                top = ahead.max()
+                later, squares = transitions.expect(top - ahead), transitions.expect((top - ahead) ** 2)
+                return most + top - bernstein.bound(losses + later, noise + squares - later**2)
 
         def back_up(ahead: Array, step: Array) -> tuple[Array, tuple[Array, Array]]:
-            rewards, transitions = take(model, step)
-            q = rewards + transitions.expect(ahead)
+            q = optimistic(ahead, step)
             if is_forbidden is not None:
                 q = jnp.where(take(is_forbidden, step), -jnp.inf, q)
             policy, values = best_choices(q, take(state.steps_left, step))
@@ -132,18 +150,21 @@ class UCBVI(TabularOptimist):
 
         is_forbidden = None
         if self.excluded is not None:
-            is_forbidden = best_to_forbid(value_without, self.excluded, state.reward_totals.shape[-1], key)
+            is_forbidden = best_to_forbid(value_without, self.excluded, state.product_totals.shape[-1], key)
         policy, values = self.plan(state, is_forbidden)
         return Decision(policy, {"values": values})
 
     def update(self, state: UCBVIState, decision: Decision, feedback: Episode, key: Array) -> UCBVIState:
         counts, pairs = state.transitions, (feedback.states, feedback.actions)
         slots = counts.slot_of(feedback.states, feedback.next_states)
-        # Summing the episode first keeps small rewards from rounding away against a large total.
-        rewards = added_along(jnp.zeros_like(state.reward_totals), pairs, feedback.values)
+        rewards, products = feedback.values, state.product_totals
+        if not self.ignores_variance:
+            products += added_along(jnp.zeros_like(products), pairs, rewards * (1 - rewards))
         return state._replace(
             transitions=Tabulated(added_along(counts.table, (*pairs, slots)), counts.offsets),
-            reward_totals=state.reward_totals + rewards,
+            # Beside a large penalty, the other rewards differ by less than a plain total's rounding.
+            reward_totals=state.reward_totals.plus(added_along(jnp.zeros_like(products), pairs, rewards)),
+            product_totals=products,
         )
 
     def optimistic_value(self, state: UCBVIState, context: Array) -> Array:
@@ -154,8 +175,9 @@ class UCBVI(TabularOptimist):
         return jnp.minimum(jnp.sqrt(problem.steps * share) + problem.steps * problem.states * share, 1)
 
     def regret_bound(self, problem: Problem) -> RegretBound:
-        # Without a bonus, the noise of the returns is still there.
-        width, pairs = namespace(self).maximum(self.bonus * self.log_factor, 1), _pairs(problem)
+        # Without Hoeffding's bonus, the noise of the returns is still there.
+        width = namespace(self).maximum(self.bonus * self.log_factor, 1) if self.ignores_variance else 1
+        pairs = _pairs(problem)
         return RegretBound("a", 4 * pairs * width**2, pairs, problem.states * pairs)
 
 
