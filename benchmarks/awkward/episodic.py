@@ -22,8 +22,6 @@ from benchmarks.awkward.scoring import (
 )
 from jaxbandits import mdp
 
-RUNS = 16
-
 
 class Tables(NamedTuple):
     """The last state is a pit that leads back to the first. Only a penalty makes it reachable."""
@@ -119,19 +117,33 @@ class Entry(NamedTuple):
     learner: jb.Learner
     grid: dict[str, Sequence[float]]
     horizon: int = 5000
+    runs: int = 8
     worlds: int = 24
 
 
-_BERNSTEIN: dict[str, Sequence[float]] = {"bernstein": [0.01, 0.03, 0.1, 0.3, 1]}
+_BERNSTEIN: dict[str, Sequence[float]] = {"bernstein": [0.03, 0.1, 0.5]}
 ENTRIES = {
-    "UCBVI": Entry(mdp.UCBVI(), _BERNSTEIN),
+    "UCBVI": Entry(mdp.UCBVI(), _BERNSTEIN, runs=64),
+    "QUCB": Entry(mdp.QUCB(), _BERNSTEIN, runs=64),
+    "LSVIUCB": Entry(mdp.LSVIUCB(), _BERNSTEIN, runs=16),
+    "PSRL": Entry(mdp.PSRL(), {"prior_variance": [1e-8, 1], "prior_count": [0.3, 3]}),
+    "OREPS": Entry(mdp.OREPS(), {"eta": [0.03, 0.3, 3]}, 2000, worlds=12),
+    "UOBREPS": Entry(mdp.UOBREPS(), {"eta_scale": [1, 10, 100]}, 2000, worlds=12),
+    "LogBarrierREPS": Entry(mdp.LogBarrierREPS(), {"eta": [0.1, 1, 10]}, 2000, worlds=12),
+    # The exact inverse stands in for the simulator, which costs hundreds of trajectories an episode.
+    "DilatedLinearQ": Entry(
+        mdp.DilatedLinearQ(exact=True), {"eta_scale": [10, 100, 1000], "beta_scale": [0.002, 0.02]}
+    ),
+    "DilatedLinearMDP": Entry(
+        mdp.DilatedLinearMDP(), {"eta_scale": [100, 1000], "beta_scale": [0.001, 0.01]}, 30_000, worlds=12
+    ),
 }
 
 
 def score(name: str, seeds: Sequence[int]) -> Score:
-    learner, grid, horizon, worlds = ENTRIES[name]
+    learner, grid, horizon, runs, worlds = ENTRIES[name]
     draws = map(draw, seeds[:worlds])
-    return Score.of(regrets(Contender(lambda _: learner, grid), mdp.UniformPolicy(), draws, horizon, RUNS))
+    return Score.of(regrets(Contender(lambda _: learner, grid), mdp.UniformPolicy(), draws, horizon, runs))
 
 
 if __name__ == "__main__":

@@ -73,7 +73,9 @@ def _on_river(loop: Callable[..., float], own: Any, env: Any, problem: Any) -> R
     assert problem.moves == (-1, 0, 1)
     gaps = gaps_of(problem.transitions, -env.rewards[None], env.steps)
     tables = (np.array(table, order="C") for table in (problem.transitions.table[0], env.rewards, gaps))
-    return partial(loop, *tables, np.count_nonzero(env.start), problem.horizon, own.bonus, own.log_factor)
+    return partial(
+        loop, *tables, np.count_nonzero(env.start), problem.horizon, own.bernstein * own.log_factor
+    )
 
 
 _LOOPS: dict[str, Callable[[Any, Any, Any], Run]] = {

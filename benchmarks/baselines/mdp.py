@@ -44,21 +44,29 @@ def move(right: float, chances: Table, state: int) -> tuple[int, int]:
 
 
 @compiled
-def ucbvi(
-    chances: Table, rewards: Table, gaps: Table, starts: int, horizon: int, bonus: float, log_factor: float
-) -> float:
+def shortfall(rows: Table, terms: Table, back: float, stay: float, forward: float) -> float:
+    """Bernstein's bound. `terms` are a pair's mean loss, its variance, the shrinkage and the width."""
+    mean = rows[0] * back + rows[1] * stay + rows[2] * forward
+    variance = terms[1] + rows[0] * back**2 + rows[1] * stay**2 + rows[2] * forward**2 - mean**2
+    return terms[2] * (terms[0] + mean) - np.sqrt(terms[3] * max(variance, 0))
+
+
+@compiled
+def ucbvi(chances: Table, rewards: Table, gaps: Table, starts: int, horizon: int, m: float) -> float:
     steps, states, _ = gaps.shape
     counts, visits, totals = np.zeros((states, 2, 3)), np.zeros((states, 2)), np.zeros((states, 2))
-    model, optimistic = np.zeros((states, 2, 3)), np.full((states, 2), 1e30)
+    products, model, terms = np.zeros((states, 2)), np.zeros((states, 2, 3)), np.zeros((states, 2, 4))
+    terms[:, :, 0], terms[:, :, 2] = -1e30, 1
     right, ahead, here = np.full((steps, states), -1.0), np.zeros(states + 2), np.zeros(states + 2)
     regret, each = 0.0, np.zeros(starts)
     for _ in range(horizon):
         ahead[:], is_new = 0, False
         for step in range(steps - 1, -1, -1):
-            for state in range(min(step + starts, states)):
-                back, stay, forward, rows = ahead[state], ahead[state + 1], ahead[state + 2], model[state]
-                first = optimistic[state, 0] + rows[0, 0] * back + rows[0, 1] * stay + rows[0, 2] * forward
-                second = optimistic[state, 1] + rows[1, 0] * back + rows[1, 1] * stay + rows[1, 2] * forward
+            top = ahead[1:-1].max()
+            for state in range(states):
+                back, stay, forward = top - ahead[state], top - ahead[state + 1], top - ahead[state + 2]
+                first = 1 + top - shortfall(model[state, 0], terms[state, 0], back, stay, forward)
+                second = 1 + top - shortfall(model[state, 1], terms[state, 1], back, stay, forward)
                 here[state + 1], choice = min(max(first, second), steps - step), greedy(first, second)
                 is_new |= choice != right[step, state]
                 right[step, state] = choice
@@ -72,23 +80,22 @@ def ucbvi(
             counts[state, action, slot] += 1
             visits[state, action] += 1
             totals[state, action] += rewards[state, action]
+            products[state, action] += rewards[state, action] * (1 - rewards[state, action])
             state, nearest, furthest = state + slot - 1, min(nearest, state), max(furthest, state)
         for state in range(nearest, furthest + 1):
             for action in range(2):
                 if visits[state, action]:
                     share = 1 / visits[state, action]
-                    optimistic[state, action] = (
-                        totals[state, action] * share + bonus * steps * log_factor * share**0.5
-                    )
+                    mean, own = totals[state, action] * share, terms[state, action]
+                    own[0], own[1] = 1 - mean, mean * (1 - mean) - products[state, action] * share
+                    own[2], own[3] = 1 / (1 + m * share), 2 * m * share
                     for slot in range(3):
                         model[state, action, slot] = counts[state, action, slot] * share
     return regret
 
 
 @compiled
-def q_ucb(
-    chances: Table, rewards: Table, gaps: Table, starts: int, horizon: int, bonus: float, log_factor: float
-) -> float:
+def q_ucb(chances: Table, rewards: Table, gaps: Table, starts: int, horizon: int, m: float) -> float:
     steps, states, _ = gaps.shape
     q, visits, right = (
         np.zeros((steps + 1, states, 2)),
@@ -97,7 +104,8 @@ def q_ucb(
     )
     for step in range(steps):
         q[step] = steps - step
-    ahead, here, width = np.zeros(states + 2), np.zeros(states + 2), bonus * np.sqrt(steps**3 * log_factor)
+    means, variances = np.zeros((steps, states, 2)), np.zeros((steps, states, 2))
+    ahead, here, inflation = np.zeros(states + 2), np.zeros(states + 2), (steps + 1) / (2 * steps + 1)
     regret, each, is_new = 0.0, np.zeros(starts), True
     for _ in range(horizon):
         if is_new:
@@ -111,8 +119,13 @@ def q_ucb(
             count = visits[step, state, action]
             value = min(steps - step - 1, max(q[step + 1, after, 0], q[step + 1, after, 1]))
             rate = (steps + 1) / (steps + count)
-            target = rewards[state, action] + value + width / np.sqrt(count)
-            q[step, state, action] = (1 - rate) * q[step, state, action] + rate * target
+            mean, variance = means[step, state, action], variances[step, state, action]
+            surprise = steps - step - rewards[state, action] - value - mean
+            mean += rate * surprise
+            variance += ((count > 1) * surprise**2 - variance) / count
+            means[step, state, action], variances[step, state, action] = mean, variance
+            bound = mean * count / (count + m) - np.sqrt(2 * m * rate * inflation * variance)
+            q[step, state, action] = steps - step - bound
             choice = greedy(q[step, state, 0], q[step, state, 1])
             is_new |= choice != right[step, state]
             right[step, state], state = choice, after

@@ -55,6 +55,7 @@ class PolicyCover(Whitening, PolicyLearner):
             every value.
         ramp: By default 1/T.
         delta: δ, for the published constants; by default 0.05.
+        whiten: Whether to whiten the features, so that their units do not matter. Practical, true.
         constants: "practical" or "published".
 
     Example:
@@ -67,8 +68,8 @@ class PolicyCover(Whitening, PolicyLearner):
         None.
 
     Departures:
-        Practical constants by default. Values are clipped to [0, steps left] rather than capped by H, and
-        each policy is greedy for the unclipped Q, mixing uniformly over exact ties.
+        Practical constants and whitened features by default. Values are clipped to [0, steps left] rather
+        than capped by H, and each policy is greedy for the unclipped Q, mixing uniformly over exact ties.
 
     Reference:
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, Algorithm 30, after Wang, Du, Yang and

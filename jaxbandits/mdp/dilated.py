@@ -91,7 +91,9 @@ class DilatedLearner(WithConstants, PolicyLearner, kw_only=True):
 
     def centred(self, past: "PastReturns", losses: Array) -> tuple["PastReturns", Array]:
         """The losses to go, less any baseline. That comes from earlier episodes, so no action moves it."""
-        returns = jax.lax.scan(lambda ahead, loss: (ahead + loss,) * 2, jnp.zeros(()), losses, reverse=True)[1]
+        returns = jax.lax.scan(lambda ahead, loss: (ahead + loss,) * 2, jnp.zeros(()), losses, reverse=True)[
+            1
+        ]
         if not self.baseline:
             return past, returns
         surprises, count = jnp.where(past.count > 0, returns - past.means, 0), past.count + 1

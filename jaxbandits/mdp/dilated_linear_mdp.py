@@ -35,8 +35,8 @@ class DilatedLinearMDPState(NamedTuple):
 class DilatedLinearMDP(DilatedLearner):
     """`DilatedLinearQ`'s method from real episodes alone. It builds a policy cover, and then works in epochs.
 
-    Even with the practical constants it learns nothing about the losses in the first T^(2/3) + 8 ∛(d² T)
-    episodes or so, which is all of them when T is below about 25 d.
+    Even with the practical constants it learns nothing about the losses in the first T^(2/3) + 3 ∛(d² T)
+    episodes or so, and in no fewer than the first 3 d + 16.
 
     An epoch keeps one policy for 2 M N episodes, split at random into halves. The first half gives Σ⁺ by
     GeometricResampling. The second fits Q and the future of the dilated bonus, both linearly in φ. With
@@ -47,11 +47,12 @@ class DilatedLinearMDP(DilatedLearner):
     Args:
         cover: A `PolicyCover`; by default, with these `constants`.
         eta, gamma, beta, exploration: Practical, γ = gamma_scale/∛(d² T), β = beta_scale · H γ,
-            η = eta_scale/(H √epochs) and exploration 1/∛T, with scales from `benchmarks/calibration/mdp.py`.
+            η = eta_scale/(H √epochs) and exploration 1/∛T, with scales of 3, 0.01 and 300.
             Published, exploration is δ = T^(−1/15), γ = δ³, β = δ²/6 and η = min(γ/16, β/40)/H⁴. The
             theorem prints none: these balance its bound, and meet the conditions of Lemmas 71 and 74.
         dilation: By default 1/H. 0 gives plain bonuses, and `beta=0` gives none.
         repeats, terms: M and N, rounded up. Practical, 1 and 4/γ.
+        baseline: As in `DilatedLinearQ`. The features are the cover's, so whitened if its are.
         room: How many trajectories the state can keep. `resolve` makes it at least M N. Under
             `Restart` with doubling, set it to the last epoch's.
         constants: "practical", or "published", which is refused unless the cover and one epoch fit the
@@ -65,9 +66,9 @@ class DilatedLinearMDP(DilatedLearner):
         published constants.
 
     Departures:
-        Practical constants by default. The cover also chooses the action at step h*: the printed algorithm
-        hands over one step earlier, which biases both fits. Quadratic forms in Σ⁺ are clipped at 0. The cover
-        departs as `PolicyCover` does.
+        Practical constants and a baseline by default. The cover also chooses the action at step h*: the
+        printed algorithm hands over one step earlier, which biases both fits. Quadratic forms in Σ⁺ are
+        clipped at 0. The cover departs as `PolicyCover` does.
 
     Reference:
         Luo, Wei and Lee (2021), Policy optimization in adversarial MDPs: improved exploration via dilated

@@ -50,11 +50,13 @@ class DilatedLinearQ(DilatedLearner, Whitening):
 
     Args:
         eta, gamma, beta: Practical, η = eta_scale/(H √(d T)), γ = gamma_scale/√(d T) and
-            β = beta_scale · H γ, with scales from `benchmarks/calibration/mdp.py`. Published, they are
+            β = beta_scale · H γ, with scales of 30, 1 and 0.02. Published, they are
             Theorem 26's times the scales. Either default γ is at most 1/2.
         dilation: By default 1/H. 0 gives plain bonuses, and `beta=0` gives none.
         repeats, terms: M and N, rounded up. Practical, 1 and 6/γ, so an episode costs order √T steps.
             The published ones, whose product passes 10²⁴ at T = 10,000, are refused unless `exact`.
+        baseline: Whether to subtract from Lₕ its mean over recent episodes. Practical, true.
+        whiten: Whether to whiten the features, so that their units do not matter. Practical, true.
         exact: Use (γI + Σ)⁻¹ itself and the mean of B, from the true transitions, in place of all sampling.
         constants: "practical" or "published".
 
@@ -66,8 +68,10 @@ class DilatedLinearQ(DilatedLearner, Whitening):
         if every policy's Q is linear in d features.
 
     Departures:
-        Practical constants by default. B is tabulated from the last step back, which the source shows to be
-        the same as its recursion. Since Σ⁺ is not symmetric, its quadratic forms are clipped at 0.
+        Practical constants, a baseline and whitened features by default. The baseline takes most of the
+        variance out of the estimates, but γ then biases them towards it rather than towards 0, so they are no
+        longer optimistic. B is tabulated from the last step back, which the source shows to be the same as
+        its recursion. Since Σ⁺ is not symmetric, its quadratic forms are clipped at 0.
 
     Reference:
         Luo, Wei and Lee (2021), Policy optimization in adversarial MDPs: improved exploration via dilated
@@ -118,7 +122,11 @@ class DilatedLinearQ(DilatedLearner, Whitening):
         assert isinstance(problem, EpisodicProblem)
         simulator = jax.tree.map(jnp.asarray, problem.transitions)
         return DilatedLinearQState(
-            Weights.start(problem), features_of(problem, self.features), simulator, jnp.asarray(problem.start), PastReturns.start(problem)
+            Weights.start(problem),
+            features_of(problem, self.features),
+            simulator,
+            jnp.asarray(problem.start),
+            PastReturns.start(problem),
         )
 
     def act(self, state: DilatedLinearQState, context: Array, key: Array) -> Decision:
@@ -180,10 +188,9 @@ class DilatedLinearQ(DilatedLearner, Whitening):
         played = state._replace(weights=state.weights._replace(policy=policy))
         inverses = self.inverses(played, key)
         past, to_go = self.centred(state.past, feedback.values)
-        returns = added_along(
-            jnp.zeros_like(policy), (feedback.states, feedback.actions), to_go
-        )
+        returns = added_along(jnp.zeros_like(policy), (feedback.states, feedback.actions), to_go)
         bonuses = self.dilated_bonuses(played, self.local_bonuses(state.features, inverses, policy), key)
         return state._replace(
-            weights=state.weights.moved(fitted(state.features, inverses, returns), bonuses, self.eta), past=past
+            weights=state.weights.moved(fitted(state.features, inverses, returns), bonuses, self.eta),
+            past=past,
         )

@@ -26,17 +26,23 @@ class LSVIUCB(Optimist):
     """Fits each step's Q by ridge regression, and acts greedily on it plus a bonus, on rewards in [0, 1].
 
     Backwards over the H steps, w regresses r + V(s′) on φ over all past episodes, with design
-    Λ = λI + Σ φφᵀ, and Q = ⟨φ, w⟩ + β ‖φ‖ under Λ⁻¹. A world without features gets one-hot ones.
+    Λ = λI + Σ φφᵀ. A world without features gets one-hot ones. Q is ⟨φ, w⟩ plus one of two bonuses, with
+    L = ln(2 d T H/δ) and ‖φ‖ under Λ⁻¹:
+
+    - `UCBVI`'s Bernstein bonus, with ‖φ‖² for 1/n, and a variance from regressing the squares. The features
+      are whitened, and the ridge shrinks towards the best outcome, so no choice of units matters.
+    - β ‖φ‖, if `beta` or `bonus` is given or the constants are the published ones.
 
     Args:
-        beta: β. Published, it is bonus · d H √L, with L = ln(2 d T H/δ). The practical one is bonus · √(H L).
-        bonus: The factor in β. The paper leaves it open, and "published" takes 1, which keeps every value
-            at its cap for d² L visits or more. The practical one is the larger of 0.2 and 0.3/√H, from
-            `benchmarks/calibration/mdp.py`.
-        regulariser: λ; published, 1.
+        bernstein: By default 0.25, as in `UCBVI`.
+        beta: β. Published, it is bonus · d H √L, and otherwise bonus · √(H L).
+        bonus: The paper leaves it open, and "published" takes 1, which keeps every value at its cap for
+            d² L visits or more.
+        regulariser: λ. Published, 1; otherwise 0.01 with Bernstein's bonus, and 0.1 with β.
         delta: The confidence level δ.
         corruption: θ, the √(t Σ c²) of the episodes' corruptions c to withstand, on returns scaled to [0, 1].
-            It adds Hθ/√t to β. Within it, regret is of order √(d³ t) + dθ, up to powers of H.
+            It adds θ √(d H/t) ‖φ‖ to Q. Within it, regret is of order √(d³ t) + dθ, up to powers of H. The
+            published β is then 4 bonus · d H √L, or 4 bonus · √(d L) if H = 1, with L = ln(d T H/δ).
         constants: "practical" or "published".
 
     Example:
@@ -47,8 +53,9 @@ class LSVIUCB(Optimist):
         with a large enough `bonus`.
 
     Departures:
-        A practical β and λ by default. V = max Q is clipped to [0, steps left] rather than capped by H, and
-        the policy is greedy for the unclipped Q, mixing uniformly over exact ties.
+        The default bonus is not the paper's. V = max Q is clipped to [0, steps left] rather than capped by H,
+        and the policy is greedy for the unclipped Q, mixing uniformly over exact ties. With `corruption`,
+        each step keeps a design of its own, where that paper pools them.
 
     Reference:
         Jin, Yang, Wang and Jordan (2020), Provably efficient reinforcement learning with linear function
@@ -61,7 +68,7 @@ class LSVIUCB(Optimist):
     regulariser: float = real(POSITIVE, default=None)
     delta: float = real(CONFIDENCE, default=0.05, indirect=True)
     corruption: float | None = real(NON_NEGATIVE, default=None)
-    # Filled in by `resolve`, for Bernstein's bonus: L, and the whitened features.
+    # Filled in by `resolve`: L, and for Bernstein's bonus the whitened features.
     log_factor: Any = None
     features: Any = None
     overridden = (
@@ -76,10 +83,10 @@ class LSVIUCB(Optimist):
     }
     master_constants: ClassVar = {
         "frequency": 0.6,
-        "shortest": 2.8,
-        "factor1": 0.31,
-        "factor2": 1.2,
-        "bernstein": 0.35,
+        "shortest": 1.0,
+        "factor1": 0.23,
+        "factor2": 1.3,
+        "bernstein": 1.0,
         "steps": 2,
     }
 
@@ -109,7 +116,9 @@ class LSVIUCB(Optimist):
         steps, dimension = state.rewards.shape
         allowance: Any = 0
         if self.corruption is not None:
-            allowance = self.corruption * jnp.sqrt(dimension * steps / jnp.maximum(state.episodes, 1).astype(float))
+            allowance = self.corruption * jnp.sqrt(
+                dimension * steps / jnp.maximum(state.episodes, 1).astype(float)
+            )
 
         def hoeffding(fit: StepFit, ahead: Array) -> Array:
             return fit.backup(ahead) + (self.beta + allowance) * jnp.sqrt(fit.squared_widths())
@@ -134,15 +143,15 @@ class LSVIUCB(Optimist):
     def optimistic_value(self, state: Regression, context: Array) -> Array:
         return take(self.plan(state)[1][0], context) / len(state.rewards)
 
-    def _width(self, problem: Problem) -> Any:
-        """β, or what Bernstein's bonus makes it at a variance of H/4. The returns' noise keeps it above 1."""
-        beta = self.beta if self.ignores_variance else (self.bernstein * self.log_factor * problem.steps / 2) ** 0.5
+    def _width(self) -> Any:
+        """β, or what Bernstein's bonus makes it at a variance of 1/4. The returns' noise keeps it above 1."""
+        beta = self.beta if self.ignores_variance else (self.bernstein * self.log_factor / 2) ** 0.5
         return namespace(self).maximum(beta, 1)
 
     def regret_rate(self, problem: Problem, rounds: ArrayLike) -> Array:
         assert isinstance(problem, EpisodicProblem)
-        return jnp.minimum(self._width(problem) * jnp.sqrt(problem.dimension * self.log_factor / rounds), 1)
+        return jnp.minimum(self._width() * jnp.sqrt(problem.dimension * self.log_factor / rounds), 1)
 
     def regret_bound(self, problem: Any) -> RegretBound:
         size = problem.dimension
-        return RegretBound("r", size * self._width(problem) ** 2 * self.log_factor, size, size)
+        return RegretBound("r", size * self._width() ** 2 * self.log_factor, size, size)

@@ -54,7 +54,8 @@ class PSRL(PolicyLearner):
         each step.
 
     Departures:
-        The normal prior on rewards does not keep them in [0, 1], as the theorem assumes.
+        The normal prior on rewards does not keep them in [0, 1], as the theorem assumes. Its default variance
+        is not diffuse: `prior_variance=1` is.
 
     Reference:
         Osband, Russo and Van Roy (2013), (More) efficient reinforcement learning via posterior sampling.

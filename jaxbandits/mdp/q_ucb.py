@@ -31,13 +31,18 @@ class QUCBState(NamedTuple):
 class QUCB(TabularOptimist):
     """Acts greedily on a Q table that it updates along each episode, with no model, on rewards in [0, 1].
 
-    On the n-th visit to (h, s, a), Q moves by a share (H + 1)/(H + n) towards
-    r + V(s′) + bonus · √(H³ L/n), where V = min(steps left, max Q) and L = ln(S A T H/δ).
+    On the n-th visit to (h, s, a), a mean moves by a share (H + 1)/(H + n) towards the target r + V(s′),
+    where V = min(steps left, max Q). Q is that mean plus one of two bonuses, with L = ln(S A T H/δ):
+
+    - Bernstein's, √(2 m σ²/n) + u m/(n + m), with m = bernstein · L. σ²/n estimates the variance of the mean
+      from the targets' past surprises, and u is the steps left less the mean.
+    - Hoeffding's, if `bonus` is given or the constants are the published ones. Each target gains
+      bonus · √(H³ L/n).
 
     Args:
-        bonus: The bonus's factor. The paper leaves it open, and "published" takes 1, which keeps every value
-            at its cap for H L visits or more. The practical one is the larger of 0.03 and 0.3/√H³, from
-            `benchmarks/calibration/mdp.py`.
+        bernstein: By default 0.3. It is more than `UCBVI`'s, since the mean forgets.
+        bonus: The paper leaves it open, and "published" takes 1, which keeps every value at its cap for H L
+            visits or more.
         delta: The confidence level δ.
         log_factor: L, in place of the value above.
         constants: "practical" or "published".
@@ -50,22 +55,24 @@ class QUCB(TabularOptimist):
         `bonus`.
 
     Departures:
-        A practical `bonus` by default. Q starts at, and V is capped by, the steps left rather than H. The
-        policy mixes uniformly over exact ties.
+        The default bonus has the variance term of the paper's UCB-Bernstein with a practical factor, and u in
+        place of its other terms. Q starts at, and V is capped by, the steps left rather than H. The policy
+        mixes uniformly over exact ties.
 
     Reference:
-        Jin, Allen-Zhu, Bubeck and Jordan (2018), Is Q-learning provably efficient? It is their UCB-Hoeffding.
+        Jin, Allen-Zhu, Bubeck and Jordan (2018), Is Q-learning provably efficient? The published constants
+        are their UCB-Hoeffding's.
     """
 
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
-        "practical": {"bernstein": 0.25},
+        "practical": {"bernstein": 0.3},
         "published": {"bonus": 1},
     }
     master_constants: ClassVar = {
         "frequency": 0.6,
         "shortest": 0.1,
         "factor1": 0.8,
-        "factor2": 0.37,
+        "factor2": 0.63,
         "bernstein": 0.35,
         "steps": 3,
     }
@@ -78,7 +85,13 @@ class QUCB(TabularOptimist):
         caps = steps_left(problem.steps, step_numbers(problem.steps))[:, None, None]
         q = jnp.broadcast_to(caps, problem.mix_shape)
         visits = jnp.zeros((problem.steps, problem.states * problem.actions), jnp.int32)
-        return QUCBState(q, visits, jnp.full(q.shape, 1 / problem.actions), jnp.zeros(visits.shape), jnp.zeros(visits.shape))
+        return QUCBState(
+            q,
+            visits,
+            jnp.full(q.shape, 1 / problem.actions),
+            jnp.zeros(visits.shape),
+            jnp.zeros(visits.shape),
+        )
 
     def act(self, state: QUCBState, context: Array, key: Array) -> Decision:
         return Decision(state.policy, {"q": state.q})
@@ -96,7 +109,9 @@ class QUCB(TabularOptimist):
                 target = reward + ahead + self.bonus * jnp.sqrt(steps**3 * self.log_factor * share)
                 moved = (1 - rate) * pick(q, action) + rate * target
             else:
-                mean, variance = (pick(take(table, step), pair) for table in (state.shortfalls, state.variances))
+                mean, variance = (
+                    pick(take(table, step), pair) for table in (state.shortfalls, state.variances)
+                )
                 surprise = (1 - reward) + (cap - 1 - ahead) - mean
                 mean += rate * surprise
                 variance += share * (jnp.where(count > 1, surprise**2, 0) - variance)

@@ -51,7 +51,7 @@ class Regression(NamedTuple):
         return jax.lax.map(lambda step: take(self.features, step[0]).squared_widths(step[1]), steps)
 
     def plan(self, optimistic: Callable[["StepFit", Array], Array]) -> tuple[Array, Array]:
-        """The policy that is greedy for Q = `optimistic(a step's fit, the next V)`, and its clipped values."""
+        """The greedy policy for Q = `optimistic(a step's fit, the next V)`, and its clipped values."""
         steps, states, _ = self.arrivals.shape
 
         def back_up(ahead: Array, step: Array) -> tuple[Array, tuple[Array, Array]]:

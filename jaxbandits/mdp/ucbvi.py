@@ -34,20 +34,25 @@ class UCBVIState(NamedTuple):
 class UCBVI(TabularOptimist):
     """Plans optimistically in the empirical MDP before each episode, on rewards in [0, 1].
 
-    Backwards over the H steps, Q(s, a) = r̂ + P̂ V + bonus · H L/√n and V(s) = min(steps left, max Q),
-    where n counts the visits to (s, a), Q is infinite if n = 0, and L = ln(5 S A T H/δ).
+    Backwards over the H steps, V(s) = min(steps left, max Q). Q(s, a) is infinite before the first visit to
+    (s, a). After n visits, with L = ln(5 S A T H/δ), it is r̂ + P̂ V plus one of two bonuses:
+
+    - Bernstein's, √(2 m σ²/n) + u m/(n + m), with m = bernstein · L. σ² is the empirical variance of r plus
+      that of V(s′), and u = 1 + max V − r̂ − P̂ V is the most that an unseen outcome could add.
+    - Hoeffding's, bonus · H L/√n, if `bonus` is given or the constants are the published ones.
 
     Counts are pooled over the steps, as in the paper, when the MDP is the same at each. Otherwise the S of
     the guarantee counts the states of all steps.
 
     Args:
-        bonus: The bonus's factor. Published, it is 7, which keeps every value at its cap for (7 H L)² visits.
-            The practical one is 0.01, from `benchmarks/calibration/ucbvi.py`, or 0.3/(H √L) if that is more,
-            since short episodes need a bonus that covers a reward's noise.
+        bernstein: By default 0.25, which leaves a wrong action for good in under 1% of runs on two coins.
+            A world without noise needs none.
+        bonus: Published, 7, which keeps every value at its cap for (7 H L)² visits.
         delta: The confidence level δ.
         log_factor: L, in place of the value above.
         corruption: θ, the sum of the episodes' corruptions to withstand, on returns scaled to [0, 1]. It adds
-            Hθ/n to Q. Within it, regret is of order √(S A t) + S² A + S A θ, up to powers of H.
+            Hθ/n to Q. Within it, regret is of order √(S A t) + S² A + S A θ, up to powers of H. The
+            published bonus is then 2 H √(2 L/n), with L = ln(64 S A H T²/δ).
         excluded: A policy never to play, as a (steps, states) table of actions, with −1 for states not to
             count. It then plans once for each other state, in the leave-one-policy-out MDP of the thesis.
         constants: "practical" or "published".
@@ -60,12 +65,14 @@ class UCBVI(TabularOptimist):
         published bonus.
 
     Departures:
-        A practical `bonus` by default. Rewards are estimated rather than known. Values are capped by the
-        steps left rather than by H, and Q is not also capped by the previous episode's. The policy is greedy
-        for the uncapped Q, mixing uniformly over exact ties.
+        The default bonus has the variance term of the paper's UCBVI-BF with a practical factor, and u in
+        place of its terms in H/n. Rewards are estimated rather than known. Values are capped by the steps
+        left rather than by H, and neither Q nor its bonus has a cap of its own. The policy is greedy for that
+        Q, mixing uniformly over exact ties.
 
     Reference:
-        Azar, Osband and Munos (2017), Minimax regret bounds for reinforcement learning; it is their UCBVI-CH.
+        Azar, Osband and Munos (2017), Minimax regret bounds for reinforcement learning; the published
+        constants are their UCBVI-CH's.
         `corruption` and `excluded` are after Wei, Dann and Zimmert (2022), A model selection approach for
         corruption robust reinforcement learning.
     """
@@ -81,8 +88,8 @@ class UCBVI(TabularOptimist):
         "frequency": 0.6,
         "shortest": 0.27,
         "factor1": 0.23,
-        "factor2": 1.0,
-        "bernstein": 0.5,
+        "factor2": 1.3,
+        "bernstein": 1.0,
         "steps": 3,
     }
 
@@ -98,7 +105,9 @@ class UCBVI(TabularOptimist):
         if self.constants == "published" and self.corruption is not None:
             learner = self.with_defaults(log_factor=union_log(64 * events * problem.horizon, self.delta))
             learner = learner.with_defaults(bonus=(8 / learner.log_factor) ** 0.5)
-        return super(UCBVI, learner).resolve(problem).with_defaults(log_factor=union_log(5 * events, self.delta))
+        return (
+            super(UCBVI, learner).resolve(problem).with_defaults(log_factor=union_log(5 * events, self.delta))
+        )
 
     def init(self, problem: Problem, key: Array) -> UCBVIState:
         assert isinstance(problem, EpisodicProblem)
@@ -127,7 +136,13 @@ class UCBVI(TabularOptimist):
 
         else:
             variances = means * (1 - means) - state.product_totals * share
-            tables = (Bernstein.of(self.bernstein * self.log_factor, share), 1 - means, variances, 1 + bonuses, kernel)
+            tables = (
+                Bernstein.of(self.bernstein * self.log_factor, share),
+                1 - means,
+                variances,
+                1 + bonuses,
+                kernel,
+            )
 
             def optimistic(ahead: Array, step: Array) -> Array:
                 bernstein, losses, noise, most, transitions = take(tables, step)

@@ -11,6 +11,7 @@ from jaxbandits.core.corruption import RegretBound
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.finite_class import ClippedTests, distinct_rows
 from jaxbandits.core.problem import Episode
+from jaxbandits.mdp.base import union_log
 from jaxbandits.mdp.value_class import OverValueClass, ValueClassState, at_visit
 
 _TOLERANCE = 1e-5
@@ -28,19 +29,20 @@ class VARLin(ClippedTests, OverValueClass):
             actions) array on rewards in [0, 1]. `jb.mdp.bellman_class` makes them from linear MDPs that share
             features.
         corruption: θ, the sum of the episodes' corruptions to withstand, on returns in [0, 1].
-        c: It, `levels`, `log_factor`, `delta` and `constants` are as in `jb.linear.VOFUL`.
+        c: It, `levels`, `log_factor`, `delta` and `constants` are as in `jb.linear.VOFUL`. The published
+            threshold is 200 (√(t L) + θ), with L = d H ln(d T H/δ).
 
     Example:
         >>> mdps = [jb.envs.LowRankMDP(states=6, dimension=3, steps=2, value_seed=seed) for seed in (1, 2)]
         >>> learner = jb.mdp.VARLin(jb.mdp.bellman_class(mdps))
 
     Guarantee:
-        Regret Õ(d^4.5 √T + d⁴θ) with high probability, up to powers of H, for the published c, a
+        Regret Õ(d^4.5 √T + d⁴θ) with high probability, up to powers of H, for the published constants, a
         Bellman-closed class and corruption at most θ.
 
     Departures:
-        It tests a finite class, in the directions of its differences, and not a whole ball. c is practical by
-        default.
+        It tests a finite class, in the directions of its differences, and not a whole ball. c and L are
+        practical by default.
 
     Reference:
         Wei, Dann and Zimmert (2022), A model selection approach for corruption robust reinforcement learning.
@@ -51,7 +53,7 @@ class VARLin(ClippedTests, OverValueClass):
     cobe_scale: ClassVar[float] = 0.02
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
         "practical": {"c": 0.4},
-        "published": {"c": 2**0.5},
+        "published": {"c": 200},
     }
 
     def resolve(self, problem: Any) -> Self:
@@ -65,6 +67,9 @@ class VARLin(ClippedTests, OverValueClass):
             for tests, (own, ahead) in zip(learner.tests, self.pair_counts, strict=True)
         )
         self.check_size(sums)
+        if self.constants == "published":
+            size = problem.dimension * problem.steps
+            learner = learner.with_defaults(log_factor=size * union_log(size * problem.horizon, self.delta))
         return learner.with_log_factor(sums * problem.horizon)
 
     def _tests_at(self, step: int, problem: Any) -> np.ndarray:

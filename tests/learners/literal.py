@@ -90,7 +90,7 @@ def thompson_regrets(means, horizon, runs, random):
     return regrets
 
 
-def ucbvi(episodes, states, actions, bonus, pooled):
+def ucbvi(episodes, states, actions, pooled, bonus=None, bernstein=None):
     """The optimistic Q table before each episode, with the departures that the docstring states."""
     horizon, steps = episodes.states.shape
     log = np.log(5 * states * actions * horizon * steps / 0.05)
@@ -103,8 +103,14 @@ def ucbvi(episodes, states, actions, bonus, pooled):
                     & (episodes.actions[:k] == a)
                     & (pooled | (np.arange(steps) == h))
                 )
-                if visits.any():
-                    targets = episodes.values[:k][visits] + values[episodes.next_states[:k][visits]]
-                    q[h, s, a] = targets.mean() + bonus * steps * log / np.sqrt(visits.sum())
+                if not (n := visits.sum()):
+                    continue
+                rewards, ahead = episodes.values[:k][visits], values[episodes.next_states[:k][visits]]
+                q[h, s, a] = mean = (rewards + ahead).mean()
+                if bernstein is None:
+                    q[h, s, a] += bonus * steps * log / np.sqrt(n)
+                else:
+                    m, variance = bernstein * log, rewards.var() + ahead.var()
+                    q[h, s, a] += np.sqrt(2 * m * variance / n) + (1 + values.max() - mean) * m / (n + m)
             values = np.minimum(q[h].max(1), steps - h)
         yield q

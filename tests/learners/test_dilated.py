@@ -8,7 +8,7 @@ from jaxbandits.core.streams import UPDATE, Draws, run_words, seed_words
 from jaxbandits.mdp import DilatedLinearMDP, DilatedLinearQ, PolicyCover
 from jaxbandits.mdp.dilated import Weights
 from jaxbandits_kernels.solvers.samplers import random_words, uniform_from
-from tests.helpers import history
+from tests.helpers import assert_mean, history
 from tests.learners import literal_mdp as literal
 
 pytestmark = pytest.mark.usefixtures("float64")
@@ -25,7 +25,7 @@ def arrays_of(env):
 
 @worlds
 def test_linear_q_follows_algorithms_26_to_28(env):
-    run, (mdp, features) = history(DilatedLinearQ(**RATES), env, 10), arrays_of(env)
+    run, (mdp, features) = history(DilatedLinearQ(**RATES, constants="published"), env, 10), arrays_of(env)
     keys = [Draws(run_words(seed_words(0), 0), jnp.int32(t)).learner_key(UPDATE) for t in range(10)]
     fractions = np.array([uniform_from(random_words(key, *np.indices((7, 60)))) for key in keys])
     expected = list(
@@ -38,7 +38,9 @@ def test_linear_q_follows_algorithms_26_to_28(env):
 @worlds
 def test_linear_mdp_follows_algorithms_28_to_30(env):
     cover = {"policies": 4, "alpha": 1.7 if env is LINEAR else 3.5, "xi": 0.7}
-    learner = DilatedLinearMDP(cover=PolicyCover(**cover, episodes=3), exploration=0.4, **RATES)
+    learner = DilatedLinearMDP(
+        cover=PolicyCover(**cover, episodes=3, whiten=False), exploration=0.4, baseline=False, **RATES
+    )
     run = history(learner, env, 12 + 5 * 12)
     choices = list(
         zip(*(run.info[name] for name in ("in_first_half", "last_cover_step", "member")), strict=True)
@@ -68,7 +70,7 @@ def with_random_policy(learner, env):
 @pytest.mark.slow
 @worlds
 def test_geometric_resampling_converges_to_the_regularised_inverse(env):
-    learner, state, policy = with_random_policy(DilatedLinearQ(gamma=0.2, terms=120), env)
+    learner, state, policy = with_random_policy(DilatedLinearQ(gamma=0.2, terms=120, whiten=False), env)
     mdp, features = arrays_of(env)
     chances = literal.occupancy([mdp.transitions] * 3, mdp.start, policy)
     truth = np.linalg.inv(
@@ -92,6 +94,18 @@ def test_geometric_resampling_converges_to_the_regularised_inverse(env):
     np.testing.assert_allclose(exact(learner).inverses(state, None), truth, atol=1e-12)
 
 
+def test_the_baseline_keeps_the_mean_of_each_advantage_and_cuts_its_variance():
+    env, gaps = jb.envs.RandomMDP(2, 2, 3), {}
+    for baseline in (False, True):
+        learner = DilatedLinearQ(eta=0, gamma=1e-6, exact=True, baseline=baseline)
+        gaps[baseline] = history(learner, env, 3000).info["estimates"][1:, 0, 0] @ [1, -1]
+    mdp = env.tabular()
+    assert_mean(
+        gaps[True], literal.evaluate(mdp.transitions, mdp.losses, np.full((3, 2, 2), 0.5))[0, 0] @ [1, -1]
+    )
+    assert gaps[True].var() < gaps[False].var() / 2
+
+
 def test_the_dilated_bellman_equation_holds():
     learner, state, policy = with_random_policy(DilatedLinearQ(), LINEAR)
     local, transitions = np.random.default_rng(1).random(policy.shape), [LINEAR.tabular().transitions] * 3
@@ -107,8 +121,10 @@ def test_the_dilated_bellman_equation_holds():
 @pytest.mark.slow
 def test_the_fits_are_unbiased_with_the_cover_in_the_mix():
     """Against the regularised least-squares fit under the mixture's covariance, (D.18) of the thesis."""
-    cover = PolicyCover(policies=2, episodes=1, xi=0.3)
-    learner = DilatedLinearMDP(cover=cover, eta=0, gamma=0.05, beta=0, exploration=0.6, repeats=1, terms=300)
+    cover = PolicyCover(policies=2, episodes=1, xi=0.3, whiten=False)
+    learner = DilatedLinearMDP(
+        cover=cover, eta=0, gamma=0.05, beta=0, exploration=0.6, repeats=1, terms=300, baseline=False
+    )
     run, (mdp, features) = history(learner, LINEAR, 2 + 600 * 150 + 1), arrays_of(LINEAR)
     transitions, uniform = [mdp.transitions] * 3, np.full((3, 5, 2), 0.5)
     chances = [

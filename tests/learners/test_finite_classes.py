@@ -69,6 +69,17 @@ def test_the_mdp_learners_are_the_literal_algorithms(kind):
     assert run.info["survivors"][0].all() and not run.info["survivors"][-1].all()
 
 
+def test_the_mdp_learners_have_the_published_thresholds():
+    """Algorithms 7 and 8 of Wei, Dann and Zimmert, for d = H = 3 and 8 · 4 · 2 tuples."""
+    problem = MDPS[0].problem("episodic", 100)
+    golf, varlin = (
+        kind(CLASS, constants="published", corruption=30).resolve(problem).threshold(np.int32(10))
+        for kind in (GOLF, VARLin)
+    )
+    assert golf == pytest.approx(16 * np.log(300 * 64 / 0.05) + 2 * 30**2 / (9 * 10))
+    assert varlin == pytest.approx(200 * (np.sqrt(9 * 10 * np.log(900 / 0.05)) + 30))
+
+
 def test_the_bellman_class_is_closed_under_each_backup():
     for mdp in MDPS:
         tabular, ahead = mdp.tabular(), np.zeros((1, 6, 2))

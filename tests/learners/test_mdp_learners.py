@@ -30,6 +30,22 @@ def test_lsvi_ucb_follows_the_paper(features, float64):
     np.testing.assert_allclose(run.actions, policies)
 
 
+def test_q_ucb_has_the_default_bonus_of_its_docstring(float64):
+    run = history(QUCB(), jb.envs.RandomMDP(3, 2, 3), 150)
+    q = np.array(list(literal.q_ucb_bernstein(run.feedback, 3, 2, 0.3)))
+    np.testing.assert_allclose(run.info["q"], q, rtol=1e-10)
+    assert q[-1, 0, 0].max() < 3
+
+
+def test_lsvi_ucb_has_the_default_bonus_of_its_docstring(float64):
+    run, features = history(LSVIUCB(), LINEAR, 100), LINEAR.tabular().features
+    white = np.linalg.qr(features.reshape(10, 3))[0].reshape(features.shape)
+    white /= np.linalg.norm(white, axis=-1).max()
+    past, m = jax.tree.map(lambda part: part[:-1], run.feedback), 0.25 * np.log(2 * 3 * 100 * 3 / 0.05)
+    np.testing.assert_allclose(run.info["values"][-1], literal.lsvi_bernstein(past, white, m, 0.01))
+    assert run.info["values"][-1, 0].min() < 3
+
+
 @pytest.mark.parametrize("learner", [QUCB(), LSVIUCB(constants="published")], ids=repr)
 def test_each_stage_has_its_own_cap_and_ties_are_even(learner):
     run = history(learner, jb.envs.RiverSwim(4, steps=3), 1)
@@ -80,7 +96,7 @@ def test_psrl_draws_from_the_conjugate_posterior(float64):
 @pytest.mark.slow
 def test_psrl_has_the_published_regret_on_river_swim():
     """Osband, Russo and Van Roy report 68.8 after 10,000 steps, from 20 runs."""
-    assert 68.8 / 1.5 < regrets(PSRL(), jb.envs.RiverSwim(), 500, 64).mean() < 68.8 * 1.5
+    assert 68.8 / 1.5 < regrets(PSRL(prior_variance=1), jb.envs.RiverSwim(), 500, 64).mean() < 68.8 * 1.5
 
 
 def test_storing_counts_by_moves_changes_no_play():

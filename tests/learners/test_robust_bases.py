@@ -75,7 +75,7 @@ def test_phased_elimination_widens_its_margin(float64):
         ),
         (
             LSVIUCB(beta=0.3, regulariser=1, corruption=2),
-            lambda y: y.sum() / (len(y) + 1) + (0.3 + 3 * 2 / 299**0.5) / (len(y) + 1) ** 0.5,
+            lambda y: y.sum() / (len(y) + 1) + (0.3 + 2 * (6 * 3 / 299) ** 0.5) / (len(y) + 1) ** 0.5,
         ),
     ],
     ids=["UCBVI", "LSVIUCB"],
@@ -87,6 +87,18 @@ def test_the_planners_raise_their_bonus(learner, mean_and_bonus, float64):
     )
     np.testing.assert_allclose(run.info["values"][-1], expected, rtol=1e-9)
     assert expected[0][0] < 3
+
+
+def test_the_robust_planners_have_the_published_constants():
+    """Appendix G.1 and Algorithm 6 of Wei, Dann and Zimmert, whose returns are ours over H = 3."""
+    problem = jb.envs.RandomMDP(4, 2, 3).problem("episodic", 100)
+    tabular, linear = (
+        kind(constants="published", corruption=1).resolve(problem) for kind in (UCBVI, LSVIUCB)
+    )
+    assert tabular.bonus * tabular.log_factor == pytest.approx(
+        2 * np.sqrt(2 * np.log(64 * 24 * 100**2 / 0.05))
+    )
+    assert linear.beta / 3 == pytest.approx(4 * 8 * np.sqrt(np.log(24 * 100 / 0.05)))
 
 
 def test_a_known_level_withstands_an_attack():
@@ -113,7 +125,7 @@ def test_leaving_one_policy_out_gives_the_best_of_the_others(float64):
     state = learner.init(problem, None)
     state = state._replace(
         transitions=state.transitions.replace(table=jnp.array(counts[None])),
-        reward_totals=jnp.array((rewards * counts.sum(-1))[None]),
+        reward_totals=state.reward_totals.plus((rewards * counts.sum(-1))[None]),
     )
     act = jax.jit(lambda policy: learner.replace(excluded=policy).act(state, jnp.int32(0), jax.random.key(0)))
     policies = [

@@ -8,14 +8,15 @@ from tests.helpers import history
 from tests.learners import literal
 
 
+@pytest.mark.parametrize("bonus", [{"bonus": 0.02}, {"bernstein": 0.05}], ids=str)
 @pytest.mark.parametrize("pooled", [True, False])
-def test_follows_the_paper(pooled, float64):
+def test_follows_the_paper(pooled, bonus, float64):
     random, stages = np.random.default_rng(0), () if pooled else (3,)
     transitions, rewards = random.dirichlet(np.ones(3), (*stages, 3, 2)), random.random((*stages, 3, 2))
-    run = history(
-        UCBVI(bonus=0.02), jb.envs.TabularMDP(transitions=transitions, rewards=rewards, steps=3), 60
-    )
-    q = np.array(list(literal.ucbvi(run.feedback, 3, 2, 0.02, pooled)))
+    noise = "bernoulli" if "bernstein" in bonus else "none"
+    env = jb.envs.TabularMDP(transitions=transitions, rewards=rewards, steps=3, noise=noise)
+    run = history(UCBVI(**bonus), env, 60)
+    q = np.array(list(literal.ucbvi(run.feedback, 3, 2, pooled, **bonus)))
     np.testing.assert_allclose(run.info["values"], np.minimum(q.max(-1), [[3], [2], [1]]), rtol=1e-10)
     greedy = np.isclose(q, q.max(-1, keepdims=True), rtol=1e-12)
     np.testing.assert_allclose(run.actions, greedy / greedy.sum(-1, keepdims=True))

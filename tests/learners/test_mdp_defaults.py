@@ -1,0 +1,89 @@
+"""The defaults of the MDP learners, on the fused path, in worlds that are awkward for them."""
+
+import numpy as np
+import pytest
+
+import jaxbandits as jb
+from benchmarks.awkward.episodic import draw
+from jaxbandits import mdp
+from tests.helpers import regrets
+
+OPTIMISTS = [mdp.UCBVI(), mdp.QUCB(), mdp.LSVIUCB()]
+SLOW_OPTIMISTS = [OPTIMISTS[0], *(pytest.param(each, marks=pytest.mark.slow) for each in OPTIMISTS[1:])]
+
+
+def regret(learner, env, horizon, runs=8):
+    return regrets(learner, env, horizon, runs, backend="fused").mean()
+
+
+def share_of_uniform(learner, env, horizon):
+    return regret(learner, env, horizon) / horizon / regret(mdp.UniformPolicy(), env, 1)
+
+
+def test_ucbvi_learns_cliff_walking():
+    """An episode that never finds the goal has a regret of 17."""
+    pytest.importorskip("gymnasium")
+    env = jb.envs.from_gymnasium("CliffWalking-v1", steps=30)
+    result = jb.simulate(mdp.UCBVI(), env, 1500, 8, checkpoints=[1000], backend="fused")
+    early, final = result.data["mean_regret"].values[0]
+    assert final < 6000 and final - early < 500
+
+
+@pytest.mark.parametrize(
+    "learner", [*SLOW_OPTIMISTS, pytest.param(mdp.PSRL(), marks=pytest.mark.slow)], ids=repr
+)
+def test_a_penalty_is_paid_a_few_times_and_hides_no_gap(learner):
+    """One action costs the penalty, and the other two differ by 1 at each of four steps."""
+    for penalty in (100, 10_000):
+        env = jb.envs.TabularMDP(
+            transitions=np.ones((1, 3, 1)), losses=[[penalty, 2, 1]], steps=4, bounds=(0, penalty)
+        )
+        assert regret(learner, env, 5000) < 12 * penalty + 500
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("learner", OPTIMISTS, ids=repr)
+def test_a_noisy_best_action_is_not_given_up_for_a_steady_one(learner):
+    """A run that gives it up has a regret of 2,000."""
+    gamble = [[[1, 0, 0], [0, 0.6, 0.4]]]
+    env = jb.envs.LayeredMDP(transitions=[gamble], rewards=[[[0, 0]], np.outer([0.4, 1, 0], [1, 1])])
+    assert regret(learner, env, 10_000, 256) < 100
+
+
+@pytest.mark.parametrize("learner", SLOW_OPTIMISTS, ids=repr)
+def test_a_sample_of_awkward_worlds(learner):
+    for seed in (201, 202, 205, 206):
+        assert share_of_uniform(learner, draw(seed).env, 5000) < 0.8
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        mdp.LSVIUCB(),
+        pytest.param(mdp.DilatedLinearQ(exact=True), marks=pytest.mark.slow),
+        pytest.param(mdp.DilatedLinearMDP(), marks=pytest.mark.slow),
+    ],
+    ids=repr,
+)
+def test_the_units_of_features_and_values_do_not_matter(learner):
+    env, rescaled, unit = draw(207)
+    assert regret(learner, rescaled, 3000, 32) / unit == pytest.approx(
+        regret(learner, env, 3000, 32), rel=0.2
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("learner", "horizon"),
+    [(mdp.DilatedLinearQ(exact=True), 10_000), (mdp.DilatedLinearMDP(), 50_000)],
+    ids=repr,
+)
+def test_the_dilated_learners_swim_upstream(learner, horizon):
+    assert share_of_uniform(learner, jb.envs.RiverSwim(), horizon) < 0.4
+
+
+@pytest.mark.parametrize("kind", [mdp.UCBVI, mdp.QUCB, mdp.LSVIUCB])
+@pytest.mark.parametrize("other", [{"bonus": 0.1}, {"constants": "published"}], ids=str)
+def test_a_learner_has_one_bonus(kind, other):
+    with pytest.raises(jb.InputError, match="bernstein has no effect"):
+        kind(bernstein=0.1, **other)
