@@ -121,7 +121,7 @@ class Entry(NamedTuple):
     worlds: int = 24
 
 
-_BERNSTEIN: dict[str, Sequence[float]] = {"bernstein": [0.03, 0.1, 0.5]}
+_BERNSTEIN: dict[str, Sequence[float]] = {"bernstein": [0.03, 0.1, 0.2, 0.6]}
 ENTRIES = {
     "UCBVI": Entry(mdp.UCBVI(), _BERNSTEIN, runs=64),
     "QUCB": Entry(mdp.QUCB(), _BERNSTEIN, runs=64),

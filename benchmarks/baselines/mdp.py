@@ -44,6 +44,11 @@ def move(right: float, chances: Table, state: int) -> tuple[int, int]:
 
 
 @compiled
+def confidence(most: float, count: float) -> float:
+    return max(most - 0.7 * np.log(2 * count), most / 4)
+
+
+@compiled
 def shortfall(rows: Table, terms: Table, back: float, stay: float, forward: float) -> float:
     """Bernstein's bound. `terms` are a pair's mean loss, its variance, the shrinkage and the width."""
     mean = rows[0] * back + rows[1] * stay + rows[2] * forward
@@ -52,7 +57,7 @@ def shortfall(rows: Table, terms: Table, back: float, stay: float, forward: floa
 
 
 @compiled
-def ucbvi(chances: Table, rewards: Table, gaps: Table, starts: int, horizon: int, m: float) -> float:
+def ucbvi(chances: Table, rewards: Table, gaps: Table, starts: int, horizon: int, most: float) -> float:
     steps, states, _ = gaps.shape
     counts, visits, totals = np.zeros((states, 2, 3)), np.zeros((states, 2)), np.zeros((states, 2))
     products, model, terms = np.zeros((states, 2)), np.zeros((states, 2, 3)), np.zeros((states, 2, 4))
@@ -88,6 +93,7 @@ def ucbvi(chances: Table, rewards: Table, gaps: Table, starts: int, horizon: int
                     share = 1 / visits[state, action]
                     mean, own = totals[state, action] * share, terms[state, action]
                     own[0], own[1] = 1 - mean, mean * (1 - mean) - products[state, action] * share
+                    m = confidence(most, visits[state, action])
                     own[2], own[3] = 1 / (1 + m * share), 2 * m * share
                     for slot in range(3):
                         model[state, action, slot] = counts[state, action, slot] * share
@@ -95,7 +101,7 @@ def ucbvi(chances: Table, rewards: Table, gaps: Table, starts: int, horizon: int
 
 
 @compiled
-def q_ucb(chances: Table, rewards: Table, gaps: Table, starts: int, horizon: int, m: float) -> float:
+def q_ucb(chances: Table, rewards: Table, gaps: Table, starts: int, horizon: int, most: float) -> float:
     steps, states, _ = gaps.shape
     q, visits, right = (
         np.zeros((steps + 1, states, 2)),
@@ -124,6 +130,7 @@ def q_ucb(chances: Table, rewards: Table, gaps: Table, starts: int, horizon: int
             mean += rate * surprise
             variance += ((count > 1) * surprise**2 - variance) / count
             means[step, state, action], variances[step, state, action] = mean, variance
+            m = confidence(most, count)
             bound = mean * count / (count + m) - np.sqrt(2 * m * rate * inflation * variance)
             q[step, state, action] = steps - step - bound
             choice = greedy(q[step, state, 0], q[step, state, 1])

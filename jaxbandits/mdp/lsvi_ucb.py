@@ -34,7 +34,7 @@ class LSVIUCB(Optimist):
     - β ‖φ‖, if `beta` or `bonus` is given or the constants are the published ones.
 
     Args:
-        bernstein: By default 0.25, as in `UCBVI`.
+        bernstein: By default 0.35, as in `UCBVI`.
         beta: β. Published, it is bonus · d H √L, and otherwise bonus · √(H L).
         bonus: The paper leaves it open, and "published" takes 1, which keeps every value at its cap for
             d² L visits or more.
@@ -78,15 +78,15 @@ class LSVIUCB(Optimist):
     )
     cobe_scale: ClassVar[float] = 0.01
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
-        "practical": {"bernstein": 0.25, "regulariser": 0.01},
+        "practical": {"bernstein": 0.35, "regulariser": 0.01},
         "published": {"bonus": 1, "regulariser": 1},
     }
     master_constants: ClassVar = {
         "frequency": 0.6,
-        "shortest": 1.0,
+        "shortest": 0.75,
         "factor1": 0.23,
-        "factor2": 1.3,
-        "bernstein": 1.0,
+        "factor2": 1.1,
+        "bernstein": 1.4,
         "steps": 2,
     }
 
@@ -127,7 +127,13 @@ class LSVIUCB(Optimist):
             top, shares = ahead.max(), fit.squared_widths()
             now, later = fit.fitted(fit.rewards), fit.fitted((top - ahead) @ fit.arrivals)
             variances = fit.fitted(fit.squares + (top - ahead) ** 2 @ fit.arrivals) - now**2 - later**2
-            q = 1 + top - Bernstein.of(self.bernstein * self.log_factor, shares).bound(now + later, variances)
+            q = (
+                1
+                + top
+                - Bernstein.of(self.bernstein * self.log_factor, shares, shares.shape[-1]).bound(
+                    now + later, variances
+                )
+            )
             return q if self.corruption is None else q + allowance * jnp.sqrt(shares)
 
         return state.plan(hoeffding if self.ignores_variance else bernstein)

@@ -34,13 +34,13 @@ class QUCB(TabularOptimist):
     On the n-th visit to (h, s, a), a mean moves by a share (H + 1)/(H + n) towards the target r + V(s′),
     where V = min(steps left, max Q). Q is that mean plus one of two bonuses, with L = ln(S A T H/δ):
 
-    - Bernstein's, √(2 m σ²/n) + u m/(n + m), with m = bernstein · L. σ²/n estimates the variance of the mean
+    - Bernstein's, √(2 m σ²/n) + u m/(n + m), with m as in `UCBVI`. σ²/n estimates the variance of the mean
       from the targets' past surprises, and u is the steps left less the mean.
     - Hoeffding's, if `bonus` is given or the constants are the published ones. Each target gains
       bonus · √(H³ L/n).
 
     Args:
-        bernstein: By default 0.3. It is more than `UCBVI`'s, since the mean forgets.
+        bernstein: By default 0.4. It is more than `UCBVI`'s, since the mean forgets.
         bonus: The paper leaves it open, and "published" takes 1, which keeps every value at its cap for H L
             visits or more.
         delta: The confidence level δ.
@@ -55,8 +55,8 @@ class QUCB(TabularOptimist):
         `bonus`.
 
     Departures:
-        The default bonus has the variance term of the paper's UCB-Bernstein with a practical factor, and u in
-        place of its other terms. Q starts at, and V is capped by, the steps left rather than H. The policy
+        The default bonus has the variance term of the paper's UCB-Bernstein with m for its logarithm, and u
+        in place of its other terms. Q starts at, and V is capped by, the steps left rather than H. The policy
         mixes uniformly over exact ties.
 
     Reference:
@@ -65,15 +65,15 @@ class QUCB(TabularOptimist):
     """
 
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
-        "practical": {"bernstein": 0.3},
+        "practical": {"bernstein": 0.4},
         "published": {"bonus": 1},
     }
     master_constants: ClassVar = {
         "frequency": 0.6,
         "shortest": 0.1,
         "factor1": 0.8,
-        "factor2": 0.63,
-        "bernstein": 0.35,
+        "factor2": 0.66,
+        "bernstein": 0.7,
         "steps": 3,
     }
 
@@ -117,7 +117,7 @@ class QUCB(TabularOptimist):
                 variance += share * (jnp.where(count > 1, surprise**2, 0) - variance)
                 # The mean favours recent targets, so it varies this much more than their plain mean.
                 inflation = rate * count.astype(float) * (steps + 1) / (2 * steps + 1)
-                bernstein = Bernstein.of(self.bernstein * self.log_factor, share)
+                bernstein = Bernstein.of(self.bernstein * self.log_factor, share, actions)
                 moved = cap - bernstein.bound(mean, inflation * variance)
                 state = state._replace(
                     shortfalls=changed(state.shortfalls, step, pair, lambda _: mean),

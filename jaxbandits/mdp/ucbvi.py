@@ -37,15 +37,16 @@ class UCBVI(TabularOptimist):
     Backwards over the H steps, V(s) = min(steps left, max Q). Q(s, a) is infinite before the first visit to
     (s, a). After n visits, with L = ln(5 S A T H/δ), it is r̂ + P̂ V plus one of two bonuses:
 
-    - Bernstein's, √(2 m σ²/n) + u m/(n + m), with m = bernstein · L. σ² is the empirical variance of r plus
-      that of V(s′), and u = 1 + max V − r̂ − P̂ V is the most that an unseen outcome could add.
+    - Bernstein's, √(2 m σ²/n) + u m/(n + m). σ² is the empirical variance of r plus that of V(s′), and
+      u = 1 + max V − r̂ − P̂ V is the most that an unseen outcome could add. The confidence level is
+      m = max(m₀ − 0.7 ln(A n), m₀/4), with m₀ = bernstein · L.
     - Hoeffding's, bonus · H L/√n, if `bonus` is given or the constants are the published ones.
 
     Counts are pooled over the steps, as in the paper, when the MDP is the same at each. Otherwise the S of
     the guarantee counts the states of all steps.
 
     Args:
-        bernstein: By default 0.25, which leaves a wrong action for good in under 1% of runs on two coins.
+        bernstein: By default 0.35, which leaves a wrong action for good in under 1% of runs on two coins.
             A world without noise needs none.
         bonus: Published, 7, which keeps every value at its cap for (7 H L)² visits.
         delta: The confidence level δ.
@@ -65,7 +66,7 @@ class UCBVI(TabularOptimist):
         published bonus.
 
     Departures:
-        The default bonus has the variance term of the paper's UCBVI-BF with a practical factor, and u in
+        The default bonus has the variance term of the paper's UCBVI-BF with m for its logarithm, and u in
         place of its terms in H/n. Rewards are estimated rather than known. Values are capped by the steps
         left rather than by H, and neither Q nor its bonus has a cap of its own. The policy is greedy for that
         Q, mixing uniformly over exact ties.
@@ -81,7 +82,7 @@ class UCBVI(TabularOptimist):
     excluded: Any = None
     cobe_scale: ClassVar[float] = 0.01
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
-        "practical": {"bernstein": 0.25},
+        "practical": {"bernstein": 0.35},
         "published": {"bonus": 7},
     }
     master_constants: ClassVar = {
@@ -89,7 +90,7 @@ class UCBVI(TabularOptimist):
         "shortest": 0.27,
         "factor1": 0.23,
         "factor2": 1.3,
-        "bernstein": 1.0,
+        "bernstein": 1.4,
         "steps": 3,
     }
 
@@ -137,7 +138,7 @@ class UCBVI(TabularOptimist):
         else:
             variances = means * (1 - means) - state.product_totals * share
             tables = (
-                Bernstein.of(self.bernstein * self.log_factor, share),
+                Bernstein.of(self.bernstein * self.log_factor, share, means.shape[-1]),
                 1 - means,
                 variances,
                 1 + bonuses,

@@ -110,7 +110,8 @@ def ucbvi(episodes, states, actions, pooled, bonus=None, bernstein=None):
                 if bernstein is None:
                     q[h, s, a] += bonus * steps * log / np.sqrt(n)
                 else:
-                    m, variance = bernstein * log, rewards.var() + ahead.var()
+                    m = max(bernstein * log - 0.7 * np.log(actions * n), bernstein * log / 4)
+                    variance = rewards.var() + ahead.var()
                     q[h, s, a] += np.sqrt(2 * m * variance / n) + (1 + values.max() - mean) * m / (n + m)
             values = np.minimum(q[h].max(1), steps - h)
         yield q

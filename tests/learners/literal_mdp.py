@@ -59,7 +59,7 @@ def q_ucb(episodes, states, actions, bonus):
 
 def q_ucb_bernstein(episodes, states, actions, bernstein):
     horizon, steps = episodes.states.shape
-    m = bernstein * np.log(states * actions * horizon * steps / 0.05)
+    most = bernstein * np.log(states * actions * horizon * steps / 0.05)
     q = np.ones((steps, states, actions)) * np.arange(steps, 0, -1)[:, None, None]
     values, means, surprises = np.vstack([q.max(-1), np.zeros(states)]), q.copy(), {}
     for episode in each_episode(episodes):
@@ -68,6 +68,7 @@ def q_ucb_bernstein(episodes, states, actions, bernstein):
             past = surprises.setdefault((h, x, a), [])
             past.append(reward + values[h + 1, after] - means[h, x, a])
             n = len(past)
+            m = max(most - 0.7 * np.log(actions * n), most / 4)
             rate = (steps + 1) / (steps + n)
             means[h, x, a] += rate * past[-1]
             variance = np.square(past[1:]).sum() / n * rate * (steps + 1) / (2 * steps + 1)
@@ -76,13 +77,14 @@ def q_ucb_bernstein(episodes, states, actions, bernstein):
             values[h, x] = min(steps - h, q[h, x].max())
 
 
-def lsvi_bernstein(past, features, m, ridge):
+def lsvi_bernstein(past, features, most, ridge):
     """The optimistic values after these episodes, for features that are already whitened."""
     steps, values = past.states.shape[1], [np.zeros(len(features))]
     for h in reversed(range(steps)):
         rows, top = features[past.states[:, h], past.actions[:, h]], values[0].max()
         inverse = np.linalg.inv(ridge * np.eye(features.shape[-1]) + rows.T @ rows)
         weights, share = features @ inverse @ rows.T, ((features @ inverse) * features).sum(-1)
+        m = np.maximum(most + 0.7 * np.log(share.clip(max=1) / features.shape[1]), most / 4)
         parts = (1 - past.values[:, h], top - values[0][past.next_states[:, h]])
         variance = sum(weights @ part**2 - (weights @ part) ** 2 for part in parts).clip(0)
         q = 1 + top - weights @ sum(parts) / (1 + m * share) + np.sqrt(2 * m * share * variance)

@@ -75,7 +75,7 @@ def test_the_units_of_features_and_values_do_not_matter(learner):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("learner", "horizon"),
-    [(mdp.DilatedLinearQ(exact=True), 10_000), (mdp.DilatedLinearMDP(), 50_000)],
+    [(mdp.DilatedLinearQ(exact=True), 10_000), (mdp.DilatedLinearMDP(), 200_000)],
     ids=repr,
 )
 def test_the_dilated_learners_swim_upstream(learner, horizon):

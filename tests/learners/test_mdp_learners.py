@@ -32,7 +32,7 @@ def test_lsvi_ucb_follows_the_paper(features, float64):
 
 def test_q_ucb_has_the_default_bonus_of_its_docstring(float64):
     run = history(QUCB(), jb.envs.RandomMDP(3, 2, 3), 150)
-    q = np.array(list(literal.q_ucb_bernstein(run.feedback, 3, 2, 0.3)))
+    q = np.array(list(literal.q_ucb_bernstein(run.feedback, 3, 2, 0.4)))
     np.testing.assert_allclose(run.info["q"], q, rtol=1e-10)
     assert q[-1, 0, 0].max() < 3
 
@@ -41,7 +41,7 @@ def test_lsvi_ucb_has_the_default_bonus_of_its_docstring(float64):
     run, features = history(LSVIUCB(), LINEAR, 100), LINEAR.tabular().features
     white = np.linalg.qr(features.reshape(10, 3))[0].reshape(features.shape)
     white /= np.linalg.norm(white, axis=-1).max()
-    past, m = jax.tree.map(lambda part: part[:-1], run.feedback), 0.25 * np.log(2 * 3 * 100 * 3 / 0.05)
+    past, m = jax.tree.map(lambda part: part[:-1], run.feedback), 0.35 * np.log(2 * 3 * 100 * 3 / 0.05)
     np.testing.assert_allclose(run.info["values"][-1], literal.lsvi_bernstein(past, white, m, 0.01))
     assert run.info["values"][-1, 0].min() < 3
 

@@ -8,7 +8,7 @@ from tests.helpers import history
 from tests.learners import literal
 
 
-@pytest.mark.parametrize("bonus", [{"bonus": 0.02}, {"bernstein": 0.05}], ids=str)
+@pytest.mark.parametrize("bonus", [{"bonus": 0.02}, {"bernstein": 0.25}], ids=str)
 @pytest.mark.parametrize("pooled", [True, False])
 def test_follows_the_paper(pooled, bonus, float64):
     random, stages = np.random.default_rng(0), () if pooled else (3,)
