@@ -60,7 +60,7 @@ class PastReturns(NamedTuple):
     """For each step, the recent mean of the loss to go."""
 
     means: Array
-    count: Array
+    episodes: Array
 
     @classmethod
     def start(cls, problem: Problem) -> "PastReturns":
@@ -96,7 +96,7 @@ class DilatedLearner(WithConstants, PolicyLearner, kw_only=True):
         ]
         if not self.baseline:
             return past, returns
-        surprises, count = jnp.where(past.count > 0, returns - past.means, 0), past.count + 1
+        surprises, count = jnp.where(past.episodes > 0, returns - past.means, 0), past.episodes + 1
         rate = jnp.maximum(1 / count.astype(float), _LEAST_RATE)
         return PastReturns(past.means + rate * (returns - past.means), count), surprises
 
