@@ -8,35 +8,40 @@ from collections.abc import Sequence
 import pandas as pd
 
 import jaxbandits as jb
-from examples.evidence import Exponent, Label, Ratio, baseline, both_constants, play, report
+from examples.evidence import Exponent, Label, Ratio, baseline, play, report
 from jaxbandits import envs, mdp
 
 PHASES = [envs.LowRankMDP(states=8, dimension=3, actions=2, value_seed=seed) for seed in (1, 1, 2)]
 SWITCHING = envs.SwitchingMDP(PHASES, period=50)
 UNIFORM = baseline(mdp.UniformPolicy())
 RATES, BONUSES = (1, 3, 10), (0.03, 0.1, 0.3, 1, 3, 10)
+# The theorems are about the papers' estimator, which has no baseline. These scales suit it.
+LINEAR_Q = mdp.DilatedLinearQ(eta_scale=3, baseline=False, whiten=False)
+LINEAR_MDP = mdp.DilatedLinearMDP(
+    eta_scale=30, gamma_scale=1, baseline=False, cover=mdp.PolicyCover(whiten=False)
+)
 
 
 def with_simulator(horizons: Sequence[int], runs: int) -> Exponent:
     """The published constants can be run only with the exact inverse in place of the simulator."""
     learners = {
         Label("DilatedLinearQ", "published"): mdp.DilatedLinearQ(constants="published", exact=True),
-        Label("DilatedLinearQ", "practical"): mdp.DilatedLinearQ(),
+        Label("DilatedLinearQ", "practical"): LINEAR_Q.replace(beta_scale=0.3),
     }
-    learners |= baseline(mdp.DilatedLinearQ(beta=0), "no bonus") | UNIFORM
+    learners |= baseline(LINEAR_Q.replace(beta=0), "no bonus") | UNIFORM
     return Exponent("With a simulator", play(learners, [SWITCHING], horizons, runs), 2 / 3, 1)
 
 
 def without_simulator(horizons: Sequence[int], runs: int) -> Exponent:
     """The published constants are refused at any horizon that one can simulate."""
-    learners = {Label("DilatedLinearMDP", "practical"): mdp.DilatedLinearMDP()}
-    learners |= baseline(mdp.DilatedLinearMDP(beta=0), "no bonus") | UNIFORM
+    learners = {Label("DilatedLinearMDP", "practical"): LINEAR_MDP.replace(beta_scale=0.3)}
+    learners |= baseline(LINEAR_MDP.replace(beta=0), "no bonus") | UNIFORM
     return Exponent("Without a simulator", play(learners, [SWITCHING], horizons, runs), 14 / 15, 1)
 
 
 def lock(horizon: int, runs: int, steps: int) -> list[Ratio]:
     """Each kind of bonus gets its best η and β of a grid, on seeds of their own."""
-    env, learner = envs.CombinationLock(steps), mdp.DilatedLinearQ(exact=True)
+    env, learner = envs.CombinationLock(steps), LINEAR_Q.replace(exact=True, beta_scale=0.3)
 
     def tuned(bonuses: Sequence[float], **fields: float) -> jb.Learner:
         grid = [
@@ -48,7 +53,11 @@ def lock(horizon: int, runs: int, steps: int) -> list[Ratio]:
 
     dilated = {Label("dilated", "tuned"): tuned(BONUSES)}
     plain, none = baseline(tuned(BONUSES, dilation=0), "plain bonuses"), baseline(tuned([0]), "no bonus")
-    regrets = play(both_constants(learner) | dilated | plain | none, [env], [horizon], runs)
+    presets = {
+        Label("DilatedLinearQ", "published"): mdp.DilatedLinearQ(constants="published", exact=True),
+        Label("DilatedLinearQ", "practical"): learner,
+    }
+    regrets = play(presets | dilated | plain | none, [env], [horizon], runs)
     with_bonus = {label: regrets[label] for label in dilated | plain}
     return [
         Ratio(f"A lock of {steps} steps", regrets, "no bonus"),

@@ -24,10 +24,9 @@ BONUSES = {
     "FALCON": ("optimism", [0.4, 0.6, 0.9, 1.3]),
     "OFUL": ("scale", [1.5, 2.0]),
     "GLMUCB": ("scale", [0.35, 0.5, 0.7, 1.0]),
-    "QUCB": ("bonus", [0.03, 0.045, 0.07, 0.1, 0.15, 0.2]),
-    "LSVIUCB": ("bonus", [0.15, 0.2, 0.3, 0.45, 0.7]),
-    # 0.03 passes the first step by luck, and then needs a factor that blunts Test 1.
-    "UCBVI": ("bonus", [0.045, 0.07, 0.1]),
+    "QUCB": ("bernstein", [0.7, 1.0, 1.4]),
+    "LSVIUCB": ("bernstein", [1.4, 2.0]),
+    "UCBVI": ("bernstein", [1.4, 2.0]),
 }
 # An estimate of the noise would let the optimistic value dip below the truth, so OFUL assumes the largest.
 FIXED = {"OFUL": {"caution": 1e9}}

@@ -273,13 +273,13 @@ def test_a_tuned_base_keeps_its_values_and_gets_cautious_constants():
         Master(jb.mdp.QUCB(**fields)).resolve(problem)
         for fields in ({}, {"bonus": 0.5}, {"constants": "published"})
     )
-    assert (usual.base.bonus, tuned.base.bonus, published.base.bonus) == (
-        jb.mdp.QUCB.master_constants["bonus"],
+    assert (usual.base.bernstein, tuned.base.bonus, published.base.bonus) == (
+        jb.mdp.QUCB.master_constants["bernstein"],
         0.5,
         1,
     )
     assert tuned.factor2 == published.factor2 > usual.factor2
-    assert Master(jb.mdp.QUCB(), constants="published").resolve(problem).base.bonus < usual.base.bonus
+    assert Master(jb.mdp.QUCB(), constants="published").resolve(problem).base.bernstein < usual.base.bernstein
 
 
 @cpu_only
@@ -357,5 +357,5 @@ def test_short_episodes_in_one_state_raise_no_false_alarm(base, steps):
     arrays = {"transitions": np.ones((1, 2, 1)), "rewards": [[0.7, 0.45]]}
     env = jb.envs.TabularMDP(**arrays, steps=steps, noise="bernoulli")
     problem = env.problem("episodic", 100_000)
-    assert Master(base).resolve(problem).base.bonus >= base.resolve(problem).bonus
+    assert Master(base).resolve(problem).base.bernstein >= base.resolve(problem).bernstein
     assert endings(Master(base), env, 100_000, 64).alarms.any(1).mean() < 0.05

@@ -39,7 +39,7 @@ def calibrated(base: Any, problem: Problem) -> tuple[Any, dict[str, float]]:
     fields = {name: value for name, value in own.items() if name not in CAUTIOUS}
     for name in fields:
         one_of(f"A key of {type(base).__name__}'s master_constants", name, [*CAUTIOUS, *base.leaf_fields()])
-    is_tuned = any(getattr(base, name) is not None for name in fields)
+    is_tuned = any(getattr(base, name) is not None or name in base.ignored_fields() for name in fields)
     if is_tuned or getattr(base, "constants", "practical") != "practical":
         return base, CAUTIOUS
     defaults, extra = (
