@@ -33,12 +33,12 @@ class Thompson(IndexPolicy):
         Agrawal and Goyal (2012), Analysis of Thompson sampling for the multi-armed bandit problem.
     """
 
-    def terms(self, summary: Summary) -> tuple[Array, Array]:
-        """The posterior's two parameters."""
-        return 1 + summary.pulls * summary.means, 1 + at_least(summary.pulls * summary.shortfalls, 0)
+    def terms(self, summary: Summary) -> Array:
+        """The posterior's second parameter."""
+        return 1 + at_least(summary.pulls * summary.shortfalls, 0)
 
     def index(self, summary: Summary, key: Array) -> Array:
-        wins, losses = gamma_from_one_up(key, jnp.stack(summary.terms))
+        wins, losses = gamma_from_one_up(key, jnp.stack([1 + summary.pulls * summary.means, summary.terms]))
         return wins / losses
 
     def indices(self, summary: Summary, key: Array) -> Array:

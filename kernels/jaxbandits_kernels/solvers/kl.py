@@ -39,15 +39,14 @@ def kl_upper_exponent(mean: Array, shortfall: Array, budget: ArrayLike) -> Array
     p = at_least(mean, precision.eps**2)
     rest = at_least(shortfall, precision.eps**2)
     budget = at_least(jnp.asarray(budget), (16 * precision.eps) ** 2)
-    # Divisions are slow, so each is done once.
+    # Divisions are slow, so these are kept out of the loop.
     per_p, per_rest = 1 / p, 1 / rest
-    odds = p * per_rest
 
     def newton(_: Array, z: Array) -> Array:
         gap = -rest * jnp.expm1(-z)
         return z - (rest * z - p * jnp.log1p(gap * per_p) - budget) * (p + gap) / gap
 
-    start = jnp.sqrt(2 * budget * odds) + budget * (2 - p) * per_rest * (1 / 3)
+    start = jnp.sqrt(2 * budget * p * per_rest) + budget * (2 - p) * per_rest * (1 / 3)
     steps = 2 if precision.bits == 32 else 4
-    exponent = jax.lax.fori_loop(0, steps, newton, start) + jnp.log1p(odds)
+    exponent = jax.lax.fori_loop(0, steps, newton, start) + jnp.log1p(p / rest)
     return jnp.where(shortfall <= 0, precision.max, exponent)
