@@ -25,6 +25,11 @@ from jaxbandits_kernels.solvers.numerics import put, rarely, take
 from jaxbandits_kernels.solvers.samplers import categorical
 from jaxbandits_kernels.solvers.simplex import Point
 
+# The practical `rate_scale`, over √K.
+_RATE_SCALE = 32.0
+# The correction charges the best arm about correction · η V*. The practical one keeps that to this times √V*.
+_CORRECTION_COST = 0.5
+
 
 class BroadOMDPlusState(NamedTuple):
     descent: Descent
@@ -43,10 +48,11 @@ class BroadOMDPlus(PredictingOMD):
         eta: The first rate. The default is min(max_rate, rate_scale / √(path_length · ln T)). Without
             `increasing` it is min(max_rate, √(K ln T / (6 path_length))).
         max_rate: Published, 1/810, at which ten arms need about a million rounds to learn.
-        rate_scale: Published, 1/60.
-        path_length: The bound on V* that the default rate is tuned to, or without `increasing` that on the
+        rate_scale: Published, 1/60. The practical one is 32 √K.
+        path_length: The bound on V* that the defaults are tuned to, or without `increasing` that on the
             best arm's Σ (ℓ − m)². By default T.
-        correction: Published, 6.
+        correction: Published, 6. At a high rate, that makes a noisy best arm look worse than a steady one, so
+            the practical one is min(6, 1/(2η √path_length)).
         increasing: False drops the mixing and the increases, for Corollary 13's regret of
             K ln T/η + 6η Σ (ℓ − m)² + 3 with any predictions, if η ≤ 1/162. The sum is over the best arm.
         growth: By default exp(1/ln T).
@@ -62,7 +68,7 @@ class BroadOMDPlus(PredictingOMD):
         constants.
 
     Departures:
-        The default constants are practical ones.
+        The default constants are practical ones. Unlike the paper's, they depend on K and `path_length`.
 
     Reference:
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, Algorithm 13 and Theorem 14.
@@ -72,25 +78,25 @@ class BroadOMDPlus(PredictingOMD):
     max_rate: float = real(POSITIVE, default=None, indirect=True)
     path_length: float = real(POSITIVE, default=None, indirect=True)
     rate_scale: float = real(POSITIVE, default=None, indirect=True)
-    correction: float = real(NON_NEGATIVE, default=6.0)
+    correction: float = real(NON_NEGATIVE, default=None)
     increasing: bool = True
     growth: float = real(Interval(1), default=None)
     mixing: float = real(UNIT, default=None)
     overridden = (Ignored("growth", "mixing", "rate_scale", increasing=False), RATE_TUNING)
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
-        "published": {"max_rate": 1 / 810, "rate_scale": 1 / 60},
-        # A cap of 1/8 calibrates as well, but can lose the best arm for good where the gap is small.
-        "practical": {"max_rate": 1 / 16, "rate_scale": 16.0},
+        "published": {"max_rate": 1 / 810, "rate_scale": 1 / 60, "correction": 6.0},
+        "practical": {"max_rate": 0.25},
     }
 
     def resolve(self, problem: Problem) -> Self:
-        learner, log = super().resolve(problem), log_horizon(problem)
+        learner, log, arms = super().resolve(problem), log_horizon(problem), problem.actions
         learner = learner.with_defaults(growth=rate_growth(problem), mixing=1 / problem.horizon)
-        if learner.eta is not None:
-            return learner
-        learner = learner.with_defaults(path_length=problem.horizon)
-        scale = learner.rate_scale / log**0.5 if learner.increasing else (problem.actions * log / 6) ** 0.5
-        return learner.with_defaults(eta=capped(scale / learner.path_length**0.5, learner.max_rate))
+        length = problem.horizon if learner.path_length is None else learner.path_length
+        if learner.eta is None:
+            learner = learner.with_defaults(path_length=length, rate_scale=_RATE_SCALE * arms**0.5)
+            scale = learner.rate_scale / log**0.5 if learner.increasing else (arms * log / 6) ** 0.5
+            learner = learner.with_defaults(eta=capped(scale / length**0.5, learner.max_rate))
+        return learner.with_defaults(correction=capped(_CORRECTION_COST / (learner.eta * length**0.5), 6.0))
 
     def init(self, problem: Problem, key: Array) -> BroadOMDPlusState:
         arms = problem.actions

@@ -1,7 +1,7 @@
 """Exp4, and its optimistic form with action remapping."""
 
 import math
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -10,11 +10,11 @@ from jaxbandits.bandits.estimates import importance_weighted
 from jaxbandits.contextual.oracle import WithClass
 from jaxbandits.contextual.policy_list import PolicyList
 from jaxbandits.contextual.remapping import Remapping, WithRemapping
-from jaxbandits.core.checks import NON_NEGATIVE, UNIT, fails
+from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, UNIT, fails, namespace
 from jaxbandits.core.contextual import Context
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.ignored import GIVEN, Ignored
-from jaxbandits.core.learner import Decision
+from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import real
 from jaxbandits_kernels.solvers.numerics import put, rarely, take
 from jaxbandits_kernels.solvers.samplers import categorical
@@ -113,7 +113,7 @@ class Exp4(_ExponentialWeights, kw_only=True):
         return self._charge(state, decision.info, losses, only=decision.action)
 
 
-class Exp4OAR(_ExponentialWeights, WithRemapping, kw_only=True):
+class Exp4OAR(_ExponentialWeights, WithRemapping, WithConstants, kw_only=True):
     """Exp4.OAR: optimistic Exp4 with action remapping, on losses in [0, 1].
 
     Given predicted losses m, the map φ sends each arm predicted to be more than σ worse than the best to
@@ -121,40 +121,55 @@ class Exp4OAR(_ExponentialWeights, WithRemapping, kw_only=True):
     a share μ of rounds, which are uniform on the arms that φ keeps. Q′(π) is then multiplied by
     exp(−η ℓ̂(φ(π(x)))), where ℓ̂ is m, plus (ℓ − m)/p at the arm played.
 
-    The defaults are the theorem's, with d = K ln N. They improve on Exp4 only if 𝓔 is below √T.
+    The defaults have the theorem's form, with d = K ln N. Its bound improves on Exp4's only if 𝓔 is below √T.
 
     Args:
-        eta: The learning rate; √(μ ln N / (K² 𝓔)) by default.
+        eta: The learning rate; `rate_scale` · √(μ ln N / (K² 𝓔)) by default.
         sigma: The threshold; √(𝓔 / (μT)) by default.
-        mu: The share of exploration; min(d/√T, 1) by default.
+        mu: The share of exploration; min(`mu_scale` · d/√T, 1) by default.
         error: 𝓔 = Σₜ ‖ℓₜ − mₜ‖²∞, for losses in [0, 1]. By default the world's.
+        rate_scale, mu_scale: 1 as published.
+        constants: "practical" or "published".
 
     Example:
         >>> learner = jb.contextual.Exp4OAR(error=10)
 
     Guarantee:
-        Expected regret O(√(d𝓔) T^¼ + d√𝓔) in any world, for d = K ln N and a known prediction error 𝓔.
+        Expected regret O(√(d𝓔) T^¼ + d√𝓔) in any world, for d = K ln N and a known prediction error 𝓔,
+        with the published constants.
 
     Departures:
-        𝓔 counts as at least 1e-6, since the tuning divides by it.
+        The default constants are calibrated. 𝓔 counts as at least 1e-6, since the tuning divides by it.
 
     Reference:
         Wei, Luo and Agarwal (2020), Taking a hint: how to leverage loss predictors in contextual bandits?
         Algorithm 16 and Theorem 18 of the thesis.
     """
 
-    overridden = (Ignored("error", eta=GIVEN, sigma=GIVEN),)
+    rate_scale: float = real(POSITIVE, default=None, indirect=True)
+    mu_scale: float = real(POSITIVE, default=None, indirect=True)
+    constants: str = "practical"
+    overridden = (
+        Ignored("error", eta=GIVEN, sigma=GIVEN),
+        Ignored("rate_scale", eta=GIVEN),
+        Ignored("mu_scale", mu=GIVEN),
+    )
+    presets: ClassVar = {
+        "published": {"rate_scale": 1.0, "mu_scale": 1.0},
+        "practical": {"rate_scale": 60.0, "mu_scale": 0.15},
+    }
 
     def resolve(self, problem: Any) -> Self:
         arms, horizon, error = problem.actions, problem.horizon, self._total_error(problem)
-        mu = min(arms * problem.log_policies / math.sqrt(horizon), 1)
-        learner = self._with_policies(problem).with_defaults(error=error, mu=mu)
+        learner = super().resolve(problem)._with_policies(problem)
+        mu = learner.mu_scale * arms * problem.log_policies / math.sqrt(horizon)
+        learner = learner.with_defaults(error=error, mu=namespace(mu).minimum(mu, 1))
         if self.eta is not None and self.sigma is not None:
             return learner
         if fails(learner.mu == 0, learner.mu):
             raise InputError("With mu=0, Exp4OAR has no default eta or sigma. Give both.")
         return learner.with_defaults(
-            eta=(learner.mu * problem.log_policies / (arms**2 * error)) ** 0.5,
+            eta=learner.rate_scale * (learner.mu * problem.log_policies / (arms**2 * error)) ** 0.5,
             sigma=(error / (learner.mu * horizon)) ** 0.5,
         )
 

@@ -1,6 +1,6 @@
 """SquareCB and FALCON, which turn predicted losses into probabilities by inverse-gap weighting."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 from jaxbandits.contextual.oracle import WithClass
 from jaxbandits.contextual.planning import Plan, Planning
 from jaxbandits.contextual.policies import features_of
-from jaxbandits.contextual.regression import FiniteClass, OwnRegression, Regression, regression_for
+from jaxbandits.contextual.regression import FiniteClass, OwnRegression, Regression, Ridge, regression_for
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE
 from jaxbandits.core.contextual import Context
 from jaxbandits.core.ignored import GIVEN, Ignored
@@ -29,7 +29,8 @@ def inverse_gap_weights(losses: Array, gamma: ArrayLike) -> Array:
 
 
 def _with_ridge(learner: Any, problem: Any) -> Any:
-    return learner.with_defaults(ridge=1.0) if problem.regressors is None else learner
+    ridge = 0.25 if learner.constants == "practical" else 1.0
+    return learner.with_defaults(ridge=ridge) if problem.regressors is None else learner
 
 
 # These hold once `resolve` has filled in the regression.
@@ -38,11 +39,21 @@ _RIDGE = Ignored(
     when=lambda learner: isinstance(learner.regression, FiniteClass),
     cause="a world that has regressors",
 )
+_NORMALISE = Ignored(
+    "normalise",
+    when=lambda learner: not isinstance(learner.regression, Ridge | None),
+    cause="a regression that is not the built-in one on features",
+)
 _RATE = Ignored(
     "rate",
     when=lambda learner: not isinstance(learner.regression, FiniteClass | None),
     cause="a world without regressors",
 )
+
+
+class SquareCBState(NamedTuple):
+    rounds: Array
+    memory: Any
 
 
 class SquareCB(WithClass, WithConstants, kw_only=True):
@@ -56,8 +67,13 @@ class SquareCB(WithClass, WithConstants, kw_only=True):
         gamma: By default `scale` · √(KT/R). R bounds the regression's regret: it is 2 ln M for M regressors,
             and is taken as 2 ln T for each real parameter otherwise.
         scale: 1 as published.
+        anytime: Whether round t uses γ = `gamma` · √t, where `gamma` by default lacks its √T. So it is with
+            the practical constants, unless `gamma` is given.
         rate: The regressors' weights are exp(−rate · squared error). R holds for the default, ½.
-        ridge: The penalty that pulls predictions towards ½, in a world without regressors; 1 by default.
+        ridge: The penalty that pulls predictions towards ½, in a world without regressors. It is ¼ with
+            the practical constants, and otherwise 1.
+        normalise: Whether to measure each feature from the first context, in units of about the furthest that
+            it has moved so far. Its own unit and offset then have no effect.
 
     Example:
         >>> learner = jb.contextual.SquareCB(gamma=100)
@@ -66,7 +82,8 @@ class SquareCB(WithClass, WithConstants, kw_only=True):
         Expected regret O(√(KT ln M)) if one of M regressors is the truth, with the published constants.
 
     Departures:
-        The default `scale` is calibrated. γ leaves out the paper's ln(2/δ), which its high-probability bound
+        The default constants are calibrated. With them γ grows as √t, since a γ that is large from the start
+        often settles on a wrong arm. γ leaves out the paper's ln(2/δ), which its high-probability bound
         needs. Arms that tie for the best share what is left, where the paper gives it to one.
 
     Reference:
@@ -76,33 +93,39 @@ class SquareCB(WithClass, WithConstants, kw_only=True):
 
     gamma: float = real(NON_NEGATIVE, default=None)
     scale: float = real(NON_NEGATIVE, default=None, indirect=True)
+    anytime: bool | None = None
     rate: float = real(POSITIVE, default=None)
     ridge: float = real(POSITIVE, default=None)
+    normalise: bool = True
     constants: str = "practical"
     # Filled in by `resolve`.
     regression: Regression = None  # type: ignore[assignment]
-    overridden = (Ignored("scale", gamma=GIVEN), _RIDGE, _RATE)
-    presets: ClassVar = {"published": {"scale": 1.0}, "practical": {"scale": 100.0}}
+    overridden = (Ignored("scale", gamma=GIVEN), _RIDGE, _NORMALISE, _RATE)
+    presets: ClassVar = {"published": {"scale": 1.0}, "practical": {"scale": 250.0}}
 
     def resolve(self, problem: Any) -> Self:
         learner = _with_ridge(super().resolve(problem), problem)
         if problem.regressors is not None:
             learner = learner.with_defaults(rate=0.5)
-        regression = regression_for(problem, learner.ridge, learner.rate)
-        gamma = (problem.actions * problem.horizon / (2 * regression.log_size(problem.horizon))) ** 0.5
+        regression = regression_for(problem, learner.ridge, learner.normalise, learner.rate)
+        learner = learner.with_defaults(anytime=self.gamma is None and self.constants == "practical")
+        rounds = 1 if learner.anytime else problem.horizon
+        gamma = (problem.actions * rounds / (2 * regression.log_size(problem.horizon))) ** 0.5
         return learner.with_defaults(gamma=learner.scale * gamma).replace(regression=regression)
 
-    def init(self, problem: Any, key: Array) -> Any:
-        return self.regression.start()
+    def init(self, problem: Any, key: Array) -> SquareCBState:
+        return SquareCBState(jnp.int32(0), self.regression.start())
 
-    def act(self, state: Any, context: Context, key: Array) -> Decision:
-        predicted = self.regression.predict(state, context.number)
-        probabilities = inverse_gap_weights(predicted, self.gamma)
+    def act(self, state: SquareCBState, context: Context, key: Array) -> Decision:
+        predicted = self.regression.predict(state.memory, context.number)
+        gamma = self.gamma * jnp.sqrt(state.rounds.astype(float) + 1) if self.anytime else self.gamma
+        probabilities = inverse_gap_weights(predicted, gamma)
         info = {"context": context.number, "predicted": predicted, "probabilities": probabilities}
         return Decision(categorical(key, probabilities), info)
 
-    def update(self, state: Any, decision: Decision, feedback: Array, key: Array) -> Any:
-        return self.regression.learn(state, decision.info["context"], decision.action, feedback)
+    def update(self, state: SquareCBState, decision: Decision, feedback: Array, key: Array) -> SquareCBState:
+        memory = self.regression.learn(state.memory, decision.info["context"], decision.action, feedback)
+        return SquareCBState(state.rounds + 1, memory)
 
     def is_healthy(self, state: Any) -> Array:
         """A NaN prediction shows as an invalid arm."""
@@ -117,7 +140,7 @@ class FALCON(Planning, kw_only=True):
 
     Args:
         scale: 1 as published.
-        ridge: As in `SquareCB`.
+        ridge, normalise: As in `SquareCB`, but measured from the commonest context so far.
         oracle: `oracle(features, counts, sums)`, in JAX, for a regression of your own. `counts` and `sums`
             give each context's and arm's number of plays and total loss. It returns the predicted losses.
         log_size: ln M for M regressors, or else ln T for each real parameter.
@@ -142,12 +165,13 @@ class FALCON(Planning, kw_only=True):
 
     scale: float = real(NON_NEGATIVE, default=None)
     ridge: float = real(POSITIVE, default=None)
+    normalise: bool = True
     # Filled in by `resolve`.
     regression: Regression | OwnRegression = None  # type: ignore[assignment]
-    overridden = (*Planning.overridden, Ignored("ridge", oracle=GIVEN, cause="an oracle"), _RIDGE)
+    overridden = (*Planning.overridden, Ignored("ridge", oracle=GIVEN, cause="an oracle"), _RIDGE, _NORMALISE)
     presets: ClassVar = {
         "published": {"scale": 1.0, "growth": 2.0, "optimism": 1.0},
-        "practical": {"scale": 100.0, "growth": 1.25, "optimism": 0.4},
+        "practical": {"scale": 200.0, "growth": 1.25, "optimism": 0.4},
     }
     master_constants: ClassVar = {
         "frequency": 0.6,
@@ -159,7 +183,7 @@ class FALCON(Planning, kw_only=True):
 
     def resolve(self, problem: Any) -> Self:
         learner = self if self.oracle else _with_ridge(self, problem)
-        regression = regression_for(problem, learner.ridge)
+        regression = regression_for(problem, learner.ridge, learner.normalise)
         learner = learner.with_defaults(log_size=regression.log_size(problem.horizon))
         own = self.oracle and OwnRegression(features_of(problem), self.oracle)
         return Planning.resolve(learner.replace(regression=own or regression), problem)

@@ -3,8 +3,9 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -15,6 +16,9 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import Module, static
 from jaxbandits_kernels.solvers.linalg import Cholesky
 from jaxbandits_kernels.solvers.numerics import in_batch, rarely, take
+
+# A unit grows once its feature is this many from the origin. At 2, rounding would decide for whole numbers.
+_REACH = math.pi / 2
 
 
 class Regression(Module, ABC):
@@ -63,42 +67,112 @@ class _Means(Regression):
         return counts.at[context, arm].add(1, mode="clip"), sums.at[context, arm].add(loss, mode="clip")
 
 
-class _Ridge(Regression):
-    """For each arm, ½ plus a linear function of the features, clipped to [0, 1]."""
+class _Frame(NamedTuple):
+    """An origin and a unit for each feature. The unit is 0 while the feature has not left its origin."""
+
+    origin: Array
+    unit: Array
+
+    def __call__(self, features: Array) -> Array:
+        return (features - self.origin) / jnp.where(self.unit > 0, self.unit, jnp.inf)
+
+
+class _RidgeMemory(NamedTuple):
+    # For each arm, in the frame's units, with a square root of its inverse Gram matrix.
+    coefficients: Array
+    roots: Array
+    frame: _Frame
+
+
+class Ridge(Regression):
+    """For each arm, ½ plus a linear function of the features, clipped to [0, 1].
+
+    With `normalise`, the penalty falls on the value at a context that has been seen, and on each slope times
+    the distance that its feature has moved from there. No feature's unit or offset then matters, and no
+    context counts before it has been seen.
+    """
 
     ridge: float
+    # The last column is the constant.
     features: Array
+    normalise: bool
 
     def log_size(self, horizon: int) -> float:
         return self.features.shape[1] * self.arms * math.log(horizon + 1)
 
+    def _origin_at(self, context: Array) -> Array:
+        return take(self.features, context).at[-1].set(0)
+
     def fit(self, counts: Array, sums: Array) -> Array:
+        rows, visits = self.features, counts.sum(1)
+        if self.normalise:
+            origin = self._origin_at(visits.argmax())
+            rows = _Frame(origin, jnp.where(visits[:, None] > 0, abs(rows - origin), 0).max(0))(rows)
+
         def of_arm(column: tuple[Array, Array]) -> Array:
-            penalty = self.ridge * jnp.eye(self.features.shape[1])
-            gram = (self.features.T * column[0][None]) @ self.features + penalty
-            return self.features @ Cholesky.of(gram).solve(column[1] @ self.features)
+            gram = (rows.T * column[0][None]) @ rows + self.ridge * jnp.eye(rows.shape[1])
+            return rows @ Cholesky.of(gram).solve(column[1] @ rows)
 
         return jnp.clip(0.5 + in_batch(of_arm, (counts.T, (sums - counts / 2).T)).T, 0, 1)
 
-    def start(self) -> tuple[Array, Array]:
-        """Each arm's coefficients, and a square root of its inverse Gram matrix."""
+    def start(self) -> _RidgeMemory:
         size = self.features.shape[1]
-        root = jnp.eye(size) / jnp.sqrt(self.ridge)
-        return jnp.zeros((self.arms, size)), jnp.broadcast_to(root, (self.arms, size, size))
+        roots = jnp.broadcast_to(jnp.eye(size) / jnp.sqrt(self.ridge), (self.arms, size, size))
+        frame = _Frame(jnp.zeros(size), jnp.full(size, 0 if self.normalise else 1, float))
+        return _RidgeMemory(jnp.zeros((self.arms, size)), roots, frame)
 
-    def predict(self, memory: tuple[Array, Array], context: Array) -> Array:
-        return jnp.clip(0.5 + memory[0] @ take(self.features, context), 0, 1)
+    def predict(self, memory: _RidgeMemory, context: Array) -> Array:
+        return jnp.clip(0.5 + memory.coefficients @ memory.frame(take(self.features, context)), 0, 1)
 
-    def learn(self, memory: Any, context: Array, arm: Array, loss: Array) -> tuple[Array, Array]:
+    def learn(self, memory: _RidgeMemory, context: Array, arm: Array, loss: Array) -> _RidgeMemory:
         """Potter's update of the root, which cannot lose definiteness as an update of the inverse can."""
-        coefficients, roots = memory
-        row, is_played = take(self.features, context), (np.arange(self.arms, dtype=np.int32) == arm)[:, None]
+        coefficients, roots, frame = self._covering(memory, context) if self.normalise else memory
+        row = frame(take(self.features, context))
+        is_played = (np.arange(self.arms, dtype=np.int32) == arm)[:, None]
         whitened = jnp.where(is_played, (roots * row[None, :, None]).sum(1), 0)
         spread = 1 + (whitened**2).sum()
         gain = (roots * whitened[:, None]).sum(2)
         residual = loss - 0.5 - take(coefficients @ row, arm)
         shrink = gain / (spread + jnp.sqrt(spread))
-        return coefficients + gain * (residual / spread), roots - shrink[:, :, None] * whitened[:, None]
+        roots -= shrink[:, :, None] * whitened[:, None]
+        return _RidgeMemory(coefficients + gain * (residual / spread), roots, frame)
+
+    def _covering(self, memory: _RidgeMemory, context: Array) -> _RidgeMemory:
+        """The fit in a frame that reaches this context. The first context is the origin."""
+        features = take(self.features, context)
+
+        def is_outside(frame: _Frame) -> Array:
+            return abs(features - frame.origin) > _REACH * frame.unit
+
+        def widened(memory: _RidgeMemory) -> _RidgeMemory:
+            origin, unit = memory.frame
+            # Only in the first round has the constant no unit.
+            origin = jnp.where(unit[-1] > 0, origin, self._origin_at(context))
+            frame = _Frame(origin, unit)
+            column = is_outside(frame).argmax()
+            return self._with_unit(memory._replace(frame=frame), column, take(abs(features - origin), column))
+
+        return jax.lax.while_loop(lambda memory: is_outside(memory.frame).any(), widened, memory)
+
+    def _with_unit(self, memory: _RidgeMemory, column: Array, unit: Array) -> _RidgeMemory:
+        """The exact fit with a larger unit for one feature.
+
+        Its larger penalty is one more observation, of a slope of 0. That is Potter's update again, arranged
+        so that nothing cancels, however small the old unit was.
+        """
+        coefficients, roots, frame = memory
+        ratio = take(frame.unit, column) / unit
+        is_own = np.arange(len(frame.unit), dtype=np.int32) == column
+        slopes, own = jnp.where(is_own, coefficients, 0).sum(1), jnp.where(is_own[:, None], roots, 0).sum(1)
+        weight = self.ridge * (1 - ratio**2)
+        spread = (ratio**2 + weight * (own**2).sum(1))[:, None]
+        gain = weight * (roots * own[:, None]).sum(2)
+        coefficients = jnp.where(is_own, 0, coefficients) + jnp.where(is_own, ratio, -gain) * (
+            slopes[:, None] / spread
+        )
+        factors = jnp.where(is_own, 1 / jnp.sqrt(spread), -gain / (spread + ratio * jnp.sqrt(spread)))
+        roots = jnp.where(is_own[:, None], 0, roots) + factors[:, :, None] * own[:, None]
+        return _RidgeMemory(coefficients, roots, frame._replace(unit=jnp.where(is_own, unit, frame.unit)))
 
 
 class FiniteClass(Regression):
@@ -154,12 +228,16 @@ class OwnRegression(Module):
         return losses
 
 
-def regression_for(problem: ContextualProblem, ridge: float, rate: float | None = None) -> Regression:
+def regression_for(
+    problem: ContextualProblem, ridge: float, normalise: bool, rate: float | None = None
+) -> Regression:
     """Over the world's regressors if it has any, else its features and a constant, else its contexts."""
     sizes = problem.contexts, problem.actions
     if problem.regressors is not None:
         return FiniteClass(*sizes, rate, problem.regressors.reshape(len(problem.regressors), -1).T)
     if problem.features is not None:
-        features = namespace(problem.features).pad(problem.features, ((0, 0), (0, 1)), constant_values=1)
-        return _Ridge(*sizes, ridge, features)
+        # The shift changes no prediction, but keeps the digits that float32 would lose beside an offset.
+        features = problem.features - problem.features[0] if normalise else problem.features
+        features = namespace(features).pad(features, ((0, 0), (0, 1)), constant_values=1)
+        return Ridge(*sizes, ridge, features, normalise)
     return _Means(*sizes, ridge)

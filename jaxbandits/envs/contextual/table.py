@@ -104,8 +104,10 @@ class ContextualTable(WithClasses, Valued, kw_only=True):
         error = ((values - predicted) ** 2).max(1).mean() / self.spread**2
         variety = horizon
         if not is_traced(self):
-            rounds = np.unique(np.column_stack([self.contexts[:horizon], values, predicted]), axis=0)
-            variety = int(np.unique_counts(rounds[:, 0]).counts.max())
+            rows = np.ascontiguousarray(np.column_stack([self.contexts[:horizon], values, predicted]))
+            # As bytes, rows sort many times faster than with `axis=0`.
+            _, distinct = np.unique(rows.view(f"V{rows[0].nbytes}"), return_index=True)
+            variety = int(np.unique_counts(rows[distinct, 0]).counts.max())
         return self._problem(horizon, self._count_contexts(), arms, squared_error=error, variety=variety)
 
     def prepare(self, problem: Problem, convert: Conversion) -> _ReplayedWorld:
