@@ -1,7 +1,7 @@
 """The parts that the log-barrier learners are built from."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -31,14 +31,31 @@ def capped(rate: Any, cap: Any) -> Any:
     return namespace(rate, cap).minimum(rate, cap)
 
 
-class BarrierOMD(WithConstants, BanditLearner, kw_only=True):
-    """A learner of the thesis. Their printed rates are too slow for most horizons that can be simulated."""
+class MaybeSigned(BanditLearner, kw_only=True):
+    """Takes losses in [−1, 1] if `signed`, and otherwise in [0, 1], which no offset or unit can change."""
 
-    constants: str = "practical"
+    signed: bool | None = None
+
+    @property
+    def _is_signed(self) -> bool:
+        if self.signed is not None:
+            return self.signed
+        # The papers state these for losses in [−1, 1].
+        is_tuned = any(getattr(self, name, None) is not None for name in ("eta", "path_length"))
+        return is_tuned or getattr(self, "constants", None) == "published"
 
     @property
     def signal(self) -> Signal:
-        return Signal.SIGNED_LOSSES
+        return Signal.SIGNED_LOSSES if self._is_signed else Signal.LOSSES
+
+    def resolve(self, problem: Problem) -> Self:
+        return super().resolve(problem).with_defaults(signed=self._is_signed)
+
+
+class BarrierOMD(WithConstants, MaybeSigned, kw_only=True):
+    """A learner of the thesis. Their printed rates are too slow for most horizons that can be simulated."""
+
+    constants: str = "practical"
 
 
 class PredictingOMD(Predicting, BarrierOMD, kw_only=True):

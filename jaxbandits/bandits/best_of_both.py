@@ -34,6 +34,7 @@ class BestOfBothOMD(BarrierOMD):
         restart_scale: Published, 1.
         restart_level: By default restart_scale² K ln T / 3.
         constants: "practical" or "published".
+        signed: As in `BroadOMD`.
 
     Example:
         >>> learner = jb.bandits.BestOfBothOMD()

@@ -44,6 +44,9 @@ class BroadOMD(PredictingOMD):
         restart_scale: Published, 1.
         prediction: "last", or "hint" for m to be the predictions of `envs.Hinted`.
         constants: "practical" or "published".
+        signed: Whether a zero between the world's bounds stays zero. Otherwise the bounds become 0 and 1, so
+            that an offset has no effect. By default, whether you give `eta`, `path_length` or the published
+            constants.
 
     Example:
         >>> tuned, parameter_free = jb.bandits.BroadOMD(path_length=50), jb.bandits.BroadOMD(doubling=True)
@@ -74,7 +77,7 @@ class BroadOMD(PredictingOMD):
     )
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
         "published": {"max_rate": 1 / 162, "rate_scale": 1.0, "restart_scale": 1.0},
-        "practical": {"max_rate": 0.25, "rate_scale": 8.0, "restart_scale": 2.0},
+        "practical": {"max_rate": 1 / 3, "rate_scale": 24.0, "restart_scale": 2.0},
     }
 
     def resolve(self, problem: Problem) -> Self:

@@ -26,7 +26,7 @@ from jaxbandits_kernels.solvers.samplers import categorical
 from jaxbandits_kernels.solvers.simplex import Point
 
 # The practical `rate_scale`, over √K.
-_RATE_SCALE = 32.0
+_RATE_SCALE = 64.0
 # The correction charges the best arm about correction · η V*. The practical one keeps that to this times √V*.
 _CORRECTION_COST = 0.5
 
@@ -48,7 +48,7 @@ class BroadOMDPlus(PredictingOMD):
         eta: The first rate. The default is min(max_rate, rate_scale / √(path_length · ln T)). Without
             `increasing` it is min(max_rate, √(K ln T / (6 path_length))).
         max_rate: Published, 1/810, at which ten arms need about a million rounds to learn.
-        rate_scale: Published, 1/60. The practical one is 32 √K.
+        rate_scale: Published, 1/60. The practical one is 64 √K.
         path_length: The bound on V* that the defaults are tuned to, or without `increasing` that on the
             best arm's Σ (ℓ − m)². By default T.
         correction: Published, 6. At a high rate, that makes a noisy best arm look worse than a steady one, so
@@ -59,6 +59,7 @@ class BroadOMDPlus(PredictingOMD):
         mixing: The uniform share of w̄; by default 1/T.
         prediction: "last", or "hint" for m to be the predictions of `envs.Hinted`.
         constants: "practical" or "published".
+        signed: As in `BroadOMD`.
 
     Example:
         >>> learner = jb.bandits.BroadOMDPlus(path_length=50)
@@ -85,7 +86,7 @@ class BroadOMDPlus(PredictingOMD):
     overridden = (Ignored("growth", "mixing", "rate_scale", increasing=False), RATE_TUNING)
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
         "published": {"max_rate": 1 / 810, "rate_scale": 1 / 60, "correction": 6.0},
-        "practical": {"max_rate": 0.25},
+        "practical": {"max_rate": 1 / 3},
     }
 
     def resolve(self, problem: Problem) -> Self:

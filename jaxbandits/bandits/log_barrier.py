@@ -5,18 +5,18 @@ from typing import Self
 
 from jax import Array
 
+from jaxbandits.bandits.barrier import MaybeSigned
 from jaxbandits.core.checks import POSITIVE
 from jaxbandits.core.drawn import as_drawn
-from jaxbandits.core.learner import BanditLearner, Decision
+from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
-from jaxbandits.core.units import Signal
 from jaxbandits_kernels.solvers.numerics import take
 from jaxbandits_kernels.solvers.samplers import categorical
 from jaxbandits_kernels.solvers.simplex import LOG_BARRIER, Point
 
 
-class LogBarrierOMD(BanditLearner):
+class LogBarrierOMD(MaybeSigned):
     """Broad-OMD with no prediction, on losses in [−1, 1].
 
     It draws an arm from w, estimates ℓ̂ = ℓ/w there and 0 elsewhere, and solves 1/w′ᵢ = 1/wᵢ + η (ℓ̂ᵢ + λ)
@@ -24,6 +24,7 @@ class LogBarrierOMD(BanditLearner):
 
     Args:
         eta: The learning rate. The default, min(1/2, √(K ln T / T)), balances the bound K ln T/η + ηT.
+        signed: As in `BroadOMD`.
 
     Example:
         >>> learner = jb.bandits.LogBarrierOMD(eta=0.1)
@@ -40,13 +41,9 @@ class LogBarrierOMD(BanditLearner):
 
     eta: float = real(POSITIVE, default=None)
 
-    @property
-    def signal(self) -> Signal:
-        return Signal.SIGNED_LOSSES
-
     def resolve(self, problem: Problem) -> Self:
-        horizon = max(problem.horizon, 2)
-        return self.with_defaults(eta=min(0.5, math.sqrt(problem.actions * math.log(horizon) / horizon)))
+        learner, horizon = super().resolve(problem), max(problem.horizon, 2)
+        return learner.with_defaults(eta=min(0.5, math.sqrt(problem.actions * math.log(horizon) / horizon)))
 
     def init(self, problem: Problem, key: Array) -> Point:
         return LOG_BARRIER.uniform(problem.actions)

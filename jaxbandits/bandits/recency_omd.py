@@ -44,6 +44,7 @@ class RecencyOMD(BarrierOMD):
         path_length: The bound on V∞ that the default rate is tuned to; by default T.
         bias: α/η. Published, 8.
         constants: "practical" or "published".
+        signed: As in `BroadOMD`.
 
     Example:
         >>> learner = jb.bandits.RecencyOMD(path_length=50)
@@ -67,7 +68,7 @@ class RecencyOMD(BarrierOMD):
     overridden = (RATE_TUNING,)
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
         "published": {"max_rate": 1 / 162, "rate_scale": 1.0},
-        "practical": {"max_rate": 0.125, "rate_scale": 8.0},
+        "practical": {"max_rate": 0.25, "rate_scale": 16.0},
     }
 
     def resolve(self, problem: Problem) -> Self:

@@ -69,7 +69,8 @@ class SquareCB(WithClass, WithConstants, kw_only=True):
         scale: 1 as published.
         anytime: Whether round t uses γ = `gamma` · √t, where `gamma` by default lacks its √T. So it is with
             the practical constants, unless `gamma` is given.
-        rate: The regressors' weights are exp(−rate · squared error). R holds for the default, ½.
+        rate: The regressors' weights are exp(−rate · squared error). R holds for the published ½. The
+            practical one is 4.
         ridge: The penalty that pulls predictions towards ½, in a world without regressors. It is ¼ with
             the practical constants, and otherwise 1.
         normalise: Whether to measure each feature from the first context, in units of about the furthest that
@@ -106,7 +107,7 @@ class SquareCB(WithClass, WithConstants, kw_only=True):
     def resolve(self, problem: Any) -> Self:
         learner = _with_ridge(super().resolve(problem), problem)
         if problem.regressors is not None:
-            learner = learner.with_defaults(rate=0.5)
+            learner = learner.with_defaults(rate=4.0 if self.constants == "practical" else 0.5)
         regression = regression_for(problem, learner.ridge, learner.normalise, learner.rate)
         learner = learner.with_defaults(anytime=self.gamma is None and self.constants == "practical")
         rounds = 1 if learner.anytime else problem.horizon

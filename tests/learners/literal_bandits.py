@@ -39,7 +39,7 @@ def doubling_broad_omd(losses, arms, eta, scale=1, hints=None):
             auxiliary, eta, observed = np.ones(count) / count, eta / 2, 0
 
 
-def broad_omd_plus(losses, arms, eta, increasing=True, hints=None):
+def broad_omd_plus(losses, arms, eta, increasing=True, hints=None, correction=6):
     """Algorithm 13, or without `increasing` the algorithm of Corollary 13."""
     horizon, count = losses.shape
     auxiliary, last = np.ones(count) / count, np.zeros(count)
@@ -51,7 +51,7 @@ def broad_omd_plus(losses, arms, eta, increasing=True, hints=None):
         yield played
         estimated = estimate(loss, arm, played, predictions)
         auxiliary = barrier_step(
-            auxiliary, estimated + 6 * rates * weights * (estimated - predictions) ** 2, rates
+            auxiliary, estimated + correction * rates * weights * (estimated - predictions) ** 2, rates
         )
         last[arm] = loss[arm]
         for i in range(count * increasing):

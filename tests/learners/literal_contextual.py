@@ -123,6 +123,14 @@ def squared_errors(game, regressors, t):
     return ((regressors[:, game.contexts[:t], arms] - game.losses[np.arange(t), arms]) ** 2).sum(1)
 
 
+def normalised(features, seen, origin, reach):
+    """The features and a constant. A unit is the last distance from the origin to exceed `reach` units."""
+    shifted, units = features - features[origin], np.zeros(features.shape[1])
+    for distances in abs(shifted[seen]):
+        units = np.where(distances > reach * units, distances, units)
+    return np.column_stack([shifted / np.where(units > 0, units, np.inf), np.ones(len(features))])
+
+
 def ridge(game, design, t, penalty):
     """Each context's and arm's prediction from the first t rounds, shrunk towards ½."""
     columns = []

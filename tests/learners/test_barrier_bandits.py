@@ -25,7 +25,13 @@ def resolved(learner, horizon=HORIZON):
 @pytest.mark.parametrize(
     ("learner", "env", "transcription", "options", "moving"),
     [
-        (bandits.BroadOMD(doubling=True), SIGNED_TABLE, literal.doubling_broad_omd, {"scale": 2}, "rate"),
+        (
+            bandits.BroadOMD(doubling=True, signed=True),
+            SIGNED_TABLE,
+            literal.doubling_broad_omd,
+            {"scale": 2},
+            "rate",
+        ),
         pytest.param(
             bandits.BroadOMD(2, doubling=True, **PUBLISHED),
             SIGNED_TABLE,
@@ -42,17 +48,25 @@ def resolved(learner, horizon=HORIZON):
             "rate",
             marks=pytest.mark.slow,
         ),
-        (bandits.BroadOMDPlus(), SIGNED_TABLE, literal.broad_omd_plus, {}, "rates"),
+        (bandits.BroadOMDPlus(), TABLE, literal.broad_omd_plus, {"correction": 1.5 / HORIZON**0.5}, "rates"),
         pytest.param(
-            bandits.BroadOMDPlus(increasing=False, prediction="hint"),
+            bandits.BroadOMDPlus(1 / 16, **PUBLISHED),
+            SIGNED_TABLE,
+            literal.broad_omd_plus,
+            {},
+            "rates",
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            bandits.BroadOMDPlus(1 / 16, increasing=False, prediction="hint", **PUBLISHED),
             HINTED,
             literal.broad_omd_plus,
             {"increasing": False, "hints": HINTS},
             "predictions",
             marks=pytest.mark.slow,
         ),
-        (bandits.RecencyOMD(), SIGNED_TABLE, literal.algorithm_14, {}, "lean"),
-        (bandits.BestOfBothOMD(), SIGNED_TABLE, literal.algorithm_19, {"scale": 2}, "rate"),
+        (bandits.RecencyOMD(signed=True), SIGNED_TABLE, literal.algorithm_14, {}, "lean"),
+        (bandits.BestOfBothOMD(signed=True), SIGNED_TABLE, literal.algorithm_19, {"scale": 2}, "rate"),
         pytest.param(
             bandits.BestOfBothOMD(2, **PUBLISHED),
             SIGNED_TABLE,
@@ -83,6 +97,7 @@ def test_published_rates_are_the_printed_ones():
         (bandits.BroadOMDPlus(path_length=1e4), 1 / (60 * (1e4 * log) ** 0.5)),
         (bandits.RecencyOMD(path_length=1), 1 / 162),
         (bandits.BestOfBothOMD(), 1 / 162),
+        (bandits.IncreasingRateOMD(), (ARMS * np.log(20) / horizon) ** 0.5),
     ]:
         assert resolved(learner.replace(**PUBLISHED), horizon).eta == pytest.approx(rate)
 
@@ -138,7 +153,9 @@ def test_theorems_10_and_12_hold_in_every_round(kind, float64):
     # A table on which the least probability halves, so that a rate rises, even at the printed cap.
     horizon = 1500
     losses = np.clip(np.random.default_rng(2).normal([-1, 0.9, 0.9], 0.3, (horizon, ARMS)), -1, 1)
-    run = history(kind(eta=1 / 162 / (1 + is_plus)), envs.Table(losses=losses, bounds=(-1, 1)), horizon)
+    run = history(
+        kind(eta=1 / 162 / (1 + is_plus), **PUBLISHED), envs.Table(losses=losses, bounds=(-1, 1)), horizon
+    )
     played, m = run.info["probabilities"], run.info["predictions"]
     w, rates = (run.info["weights"], run.info["rates"]) if is_plus else (played, np.full_like(m, 1 / 162))
     estimates = (losses - m) * np.eye(ARMS)[run.actions] / played + m
@@ -157,7 +174,7 @@ def test_theorems_10_and_12_hold_in_every_round(kind, float64):
 
 def test_prediction_errors_are_within_twice_the_path_length(float64):
     losses = np.sin(np.arange(HORIZON)[:, None] / [20, 50, 90] + 1)
-    run = history(bandits.BroadOMD(), envs.Table(losses=losses, bounds=(-1, 1)), HORIZON)
+    run = history(bandits.BroadOMD(signed=True), envs.Table(losses=losses, bounds=(-1, 1)), HORIZON)
     errors = (losses - run.info["predictions"])[np.arange(HORIZON), run.actions]
     assert 0 < (errors**2).sum() <= 2 * abs(np.diff(losses, axis=0, prepend=0)).sum()
 
@@ -183,10 +200,10 @@ BEST_RATE = min(1 / 810, 1 / (60 * (MOVES[:, 0].sum() * np.log(LONG)) ** 0.5))
     [
         (bandits.BroadOMD(1 / 162), 162 * COMPLEXITY + 6 / 162 * MOVES.sum() + 2),
         (
-            bandits.BroadOMDPlus(1 / 162, increasing=False, prediction="hint"),
+            bandits.BroadOMDPlus(1 / 162, increasing=False, prediction="hint", **PUBLISHED),
             162 * COMPLEXITY + 6 / 162 * LONG * 0.1**2 + 3,
         ),
-        (bandits.BroadOMDPlus(BEST_RATE), 2 * COMPLEXITY / BEST_RATE + 8),
+        (bandits.BroadOMDPlus(BEST_RATE, **PUBLISHED), 2 * COMPLEXITY / BEST_RATE + 8),
         (bandits.RecencyOMD(1 / 162), 162 * COMPLEXITY + 16 / 162 * MOVES.max(1).sum() + 3),
     ],
     ids=["Corollary 11", "Corollary 13", "Theorem 14", "Theorem 15"],

@@ -37,6 +37,7 @@ FEATURES, REGRESSORS = (
     np.random.default_rng(2).random((9, 4, 3)),
 )
 PREDICTED = jb.envs.ContextualPredicted(losses=[[0.3, 0.7], [0.52, 0.48], [0.495, 0.505]], error=1)
+PUBLISHED_OAR = contextual.Exp4OAR(constants="published")
 
 
 def play(learner, env=TABLE):
@@ -74,8 +75,8 @@ def test_exp4_oar_follows_the_paper_and_keeps_inequality_3_13(fields, float64):
 def test_defaults_are_those_of_the_theorems():
     env, horizon, error, log_size = jb.envs.ContextualPredicted(error=7, policies=20), 10**4, 7, math.log(20)
     oar, ar, arc = (
-        make().resolve(env.problem("contextual", horizon))
-        for make in (contextual.Exp4OAR, contextual.EpsilonGreedyAR, contextual.EpsilonGreedyARC)
+        learner.resolve(env.problem("contextual", horizon))
+        for learner in (PUBLISHED_OAR, contextual.EpsilonGreedyAR(), contextual.EpsilonGreedyARC())
     )
     d = 3 * log_size
     mu = d / horizon**0.5
@@ -162,7 +163,7 @@ def test_theorem_18():
     predictions = losses + np.array([[0, 0], [-0.0035, 0.0035]])[contexts]
     env = jb.envs.ContextualTable(losses=losses, contexts=contexts, predictions=predictions)
     error = ((losses - predictions) ** 2).max(1).sum()
-    tuned = contextual.Exp4OAR().resolve(env.problem("contextual", horizon))
+    tuned = PUBLISHED_OAR.resolve(env.problem("contextual", horizon))
     bounds = []
     for eta, sigma, mu in [(tuned.eta, tuned.sigma, tuned.mu), (0.02, 0.1, 0.1), (0.5, 0.002, 0.5)]:
         bounds.append(
@@ -220,13 +221,14 @@ def test_regression_learners_follow_their_papers(classes, float64):
             return literal.ridge(game, design, t, 1.0)
         return np.tensordot(weigh(literal.squared_errors(game, REGRESSORS, t)), REGRESSORS, 1)
 
-    run, game, _ = play(contextual.SquareCB(scale=5), env)
+    fields = {"constants": "published", "normalise": env.features is None}
+    run, game, _ = play(contextual.SquareCB(scale=5, **fields), env)
     for t, x in enumerate(game.contexts):
         predicted = fit(game, t, lambda errors: softmax(-errors / 2))[x]
         expected = literal.inverse_gap(predicted, 5 * math.sqrt(3 * HORIZON / (2 * log_size)))
         np.testing.assert_allclose(run.info["probabilities"][t], expected, rtol=1e-8)
 
-    run, game, _ = play(contextual.FALCON(constants="published", optimism=0.1), env)
+    run, game, _ = play(contextual.FALCON(optimism=0.1, **fields), env)
     for t, x in list(enumerate(game.contexts))[1:]:
         seen = 2 ** int(math.log2(t))
         predicted = fit(game, seen, lambda errors: errors == errors.min())
@@ -234,6 +236,37 @@ def test_regression_learners_follow_their_papers(classes, float64):
         np.testing.assert_allclose(run.info["probabilities"][t], literal.inverse_gap(predicted[x], gamma))
         value = 1 - predicted[game.contexts[:seen]].min(1).mean() + 0.1 * 3 / gamma
         assert run.info["optimistic_value"][t] == pytest.approx(min(value, 1))
+
+
+def test_default_ridge_regression_is_exact_in_the_units_seen_so_far(float64):
+    # A year, a sine whose zeros differ by rounding, a skewed income, a constant and a rare flag.
+    columns = [
+        2019 + np.arange(4),
+        np.sin(np.pi * np.array([3, 0.5, 1, 0])),
+        [40, 9e5, 3, 1],
+        [7] * 4,
+        [1, 0, 0, 0],
+    ]
+    env = table(features=np.transpose(columns))
+
+    def fit(game, t, origin, reach):
+        return literal.ridge(
+            game, literal.normalised(env.features, game.contexts[:t], origin, reach), t, 0.25
+        )
+
+    run, game, learner = play(contextual.SquareCB(), env)
+    for t, x in enumerate(game.contexts):
+        predicted = fit(game, t, game.contexts[0], np.pi / 2)[x]
+        np.testing.assert_allclose(run.info["predicted"][t], predicted, rtol=1e-8)
+        expected = inverse_gap_weights(run.info["predicted"][t], learner.gamma * math.sqrt(t + 1))
+        np.testing.assert_allclose(run.info["probabilities"][t], expected)
+
+    fitted = jax.jit(contextual.FALCON().resolve(env.problem("contextual", HORIZON)).regression.fit)
+    for t in (1, 3, HORIZON):
+        counts, sums, places = *np.zeros((2, CONTEXTS, 3)), (game.contexts[:t], game.arms[:t])
+        np.add.at(counts, places, 1)
+        np.add.at(sums, places, game.losses[np.arange(t), game.arms[:t]])
+        np.testing.assert_allclose(fitted(counts, sums), fit(game, t, counts.sum(1).argmax(), 1), rtol=1e-8)
 
 
 def test_inverse_gap_weights_of_negative_predictions():
@@ -320,10 +353,11 @@ def test_exp4_recovers_a_weight_that_underflowed(float64):
 def test_predictors_help_only_when_their_error_is_below_root_t(share, helps):
     horizon = 2500
     env = PREDICTED.replace(error=share * horizon**0.5)
-    oar, exp4 = (regrets(learner, env, horizon, 128) for learner in (contextual.Exp4OAR(), contextual.Exp4()))
+    oar, exp4 = (regrets(learner, env, horizon, 128) for learner in (PUBLISHED_OAR, contextual.Exp4()))
     margin = 4 * np.hypot(stderr(oar), stderr(exp4))
     assert oar.mean() + margin < exp4.mean() / 2 if helps else oar.mean() - margin > exp4.mean()
-    for learner in (contextual.EpsilonGreedyAR(), contextual.EpsilonGreedyARC()) if helps else ():
+    lineup = (contextual.Exp4OAR(), contextual.EpsilonGreedyAR(), contextual.EpsilonGreedyARC())
+    for learner in lineup if helps else ():
         assert regrets(learner, env, horizon, 32).mean() < exp4.mean() / 2
 
 
@@ -366,7 +400,7 @@ def test_a_users_oracle_matches_the_class_that_it_searches(name):
 def test_a_users_regression_may_run_in_numpy():
     def means(features, counts, sums):
         def on_host(counts, sums):
-            return (sums + 0.5) / (counts + 1)
+            return (sums + 0.125) / (counts + 0.25)
 
         return jax.pure_callback(on_host, sums, counts, sums, vmap_method="expand_dims")
 
@@ -387,6 +421,8 @@ def test_a_users_regression_may_run_in_numpy():
         ),
         (lambda: regrets(contextual.FALCON(ridge=2), table(regressors=REGRESSORS), 5), "ridge has no effect"),
         (lambda: regrets(contextual.FALCON(ridge=2, oracle=max), TABLE, 5), "no effect with an oracle"),
+        (lambda: regrets(contextual.SquareCB(normalise=False), TABLE, 5), "normalise has no effect"),
+        (lambda: contextual.Exp4OAR(mu=0.1, mu_scale=2), "mu_scale has no effect"),
         (lambda: regrets(contextual.Exp4OAR(mu=0), TABLE, 5), "no default eta"),
         (
             lambda: regrets(contextual.Exp4(), jb.envs.ContextualBernoulli(losses=np.eye(9)), 5),

@@ -47,7 +47,7 @@ def tsallis_weight(lead):
         (bandits.TsallisINF(estimator="reduced_variance"), tsallis_weight(8 / np.sqrt(3))),
         # These two then predict another 1, and the second adds its correction of 6 η w (1/w)² twice.
         (bandits.BroadOMD(eta=0.1), log_barrier_weight(0.5)),
-        (bandits.BroadOMDPlus(eta=0.1, increasing=False), log_barrier_weight(0.74)),
+        (bandits.BroadOMDPlus(eta=0.1, increasing=False, correction=6), log_barrier_weight(0.74)),
     ],
     ids=lambda each: repr(each) if isinstance(each, jb.Learner) else "",
 )
