@@ -45,7 +45,9 @@ def broad_omd(means: np.ndarray, horizon: int, eta: float, restart_level: float)
 
 
 @compiled
-def broad_omd_plus(means: np.ndarray, horizon: int, eta: float, growth: float, mixing: float) -> float:
+def broad_omd_plus(
+    means: np.ndarray, horizon: int, eta: float, growth: float, mixing: float, correction: float
+) -> float:
     arms, loss = len(means), 0.0
     weights, duals, last = np.full(arms, 1 / arms), np.full(arms, float(arms)), np.zeros(arms)
     rates, triggers, played = np.full(arms, eta), np.full(arms, 0.5 / arms), np.zeros(arms)
@@ -59,7 +61,7 @@ def broad_omd_plus(means: np.ndarray, horizon: int, eta: float, growth: float, m
         error = (np.random.random() < means[arm]) - last[arm]
         last[arm] += error
         surprise = error / played[arm]
-        change = rates[arm] * surprise * (1 + 6 * rates[arm] * weights[arm] * surprise)
+        change = rates[arm] * surprise * (1 + correction * rates[arm] * weights[arm] * surprise)
         duals[arm] += change
         if due:
             _normalise_at_rates(duals, weights, rates, 0.0)

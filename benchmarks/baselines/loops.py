@@ -85,7 +85,7 @@ _LOOPS: dict[str, Callable[[Any, Any, Any], Run]] = {
     "KLUCB": partial(_on_arms, bandits.kl_ucb, "scale"),
     "Thompson": _thompson,
     "BroadOMD": partial(_on_arms, barriers.broad_omd, "eta restart_level"),
-    "BroadOMDPlus": partial(_on_arms, barriers.broad_omd_plus, "eta growth mixing"),
+    "BroadOMDPlus": partial(_on_arms, barriers.broad_omd_plus, "eta growth mixing correction"),
     "RecencyOMD": partial(_on_arms, barriers.recency, "eta"),
     "BestOfBothOMD": partial(_on_arms, barriers.best_of_both, "eta restart_level"),
     "IncreasingRateOMD": partial(_on_arms, barriers.increasing_rates, "eta growth floor"),

@@ -5,7 +5,7 @@ import pytest
 
 from examples.best_of_both_worlds import adversaries, coins
 from jaxbandits import bandits, envs
-from tests.helpers import regrets
+from tests.helpers import regrets, stderr
 
 pytestmark = pytest.mark.slow
 
@@ -17,10 +17,10 @@ def mean(learner, env, horizon, runs=64):
 def test_regret_follows_each_path_length_and_not_the_horizon():
     def regrets_on(horizon, best, largest, total):
         learners = [
-            # A high cap leaves the path length more room to set the rate within these horizons.
-            bandits.BroadOMDPlus(path_length=best, max_rate=1 / 8),
-            bandits.RecencyOMD(path_length=largest),
-            bandits.BroadOMD(path_length=total),
+            # Low scales let the path length set the rate. Within these horizons the defaults stay capped.
+            bandits.BroadOMDPlus(path_length=best, max_rate=1 / 8, rate_scale=16, correction=6),
+            bandits.RecencyOMD(path_length=largest, max_rate=1 / 8, rate_scale=8),
+            bandits.BroadOMD(path_length=total, max_rate=1 / 4, rate_scale=8),
             bandits.BroadOMD(doubling=True),
             bandits.Exp3(),
         ]
@@ -39,6 +39,18 @@ def test_regret_follows_each_path_length_and_not_the_horizon():
     assert one[1] > 1.5 and every[1] < 1.3 * one[1]
     assert others[2] > 2 * one[2] > 2.4
     assert every[3] > 2.5
+
+
+@pytest.mark.parametrize("kind", [bandits.BroadOMD, bandits.BroadOMDPlus, bandits.RecencyOMD])
+def test_default_regret_hardly_grows_with_the_horizon_if_the_arms_move_little(kind):
+    learner, env = kind(path_length=300 if kind is bandits.BroadOMD else 30), envs.PathLength(10, 30, 30, 300)
+    assert mean(learner, env, 100_000, 32) < 1.8 * mean(learner, env, 10_000, 32)
+
+
+def test_the_default_correction_helps_where_only_the_best_arm_is_still():
+    learner, env = bandits.BroadOMDPlus(path_length=30), envs.PathLength(10, 25_000, 30, gap=0.03)
+    gain = regrets(learner.replace(correction=0), env, 100_000, 64) - regrets(learner, env, 100_000, 64)
+    assert gain.mean() > 4 * stderr(gain)
 
 
 def test_one_learner_is_logarithmic_in_one_world_and_root_t_in_the_other():
