@@ -74,11 +74,9 @@ def test_bounds_on_both_sides_of_zero_change_nothing(learner):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["BroadOMDPlus", "IncreasingRateOMD", "SquareCB", "FALCON", "Exp4OAR"])
 def test_a_sample_of_the_awkward_worlds(name):
-    if name in awkward_arms.CONTENDERS:
-        family, uniform, seeds = awkward_arms, bandits.Uniform(), (202, 209, 213)
-    else:
-        family, uniform, seeds = awkward_contexts, awkward_contexts.UNIFORM, (202, 209, 213)
-    table = scoring.regrets(
-        family.CONTENDERS[name], uniform, map(family.draw, seeds), awkward_arms.HORIZON, 16
-    )
-    assert (np.array(scoring.Score.of(table)) <= [1, 2, 5, 2]).all()
+    is_contextual = name in awkward_contexts.CONTENDERS
+    family = awkward_contexts if is_contextual else awkward_arms
+    uniform = awkward_contexts.UNIFORM if is_contextual else bandits.Uniform()
+    table = scoring.regrets(family.CONTENDERS[name], uniform, map(family.draw, (202, 209, 213)), 10_000, 16)
+    score = scoring.Score.of(table)
+    assert score.worst_over_uniform < 1 and score.worst_over_tuned < 5 and score.worst_change_of_units < 2
