@@ -99,7 +99,7 @@ SCALES, RIDGES = (30, 100, 300, 1000), (0.03, 0.25, 2)
 CONTENDERS = {
     "SquareCB": contender(contextual.SquareCB(), scale=SCALES, ridge=RIDGES),
     "FALCON": contender(contextual.FALCON(), scale=SCALES, ridge=RIDGES),
-    "SquareCB/regressors": contender(contextual.SquareCB(), scale=SCALES, rate=(0.5, 2, 8)),
+    "SquareCB/regressors": contender(contextual.SquareCB(), scale=SCALES[1:], rate=(0.2, 0.5, 2)),
     "FALCON/regressors": contender(contextual.FALCON(), scale=(10, *SCALES)),
     "ILTCB": contender(contextual.ILTCB(), psi=(0.3, 3, 30), exploration=(0.01, 0.03, 0.1, 0.3)),
     "Exp4OAR": contender(contextual.Exp4OAR(), rate_scale=(15, 30, 60, 120, 240), mu_scale=(0.04, 0.15, 0.6)),

@@ -66,11 +66,10 @@ class SquareCB(WithClass, WithConstants, kw_only=True):
     Args:
         gamma: By default `scale` · √(KT/R). R bounds the regression's regret: it is 2 ln M for M regressors,
             and is taken as 2 ln T for each real parameter otherwise.
-        scale: 1 as published.
+        scale: 1 as published. The practical one is 500 over regressors, and otherwise 250.
         anytime: Whether round t uses γ = `gamma` · √t, where `gamma` by default lacks its √T. So it is with
             the practical constants, unless `gamma` is given.
-        rate: The regressors' weights are exp(−rate · squared error). R holds for the published ½. The
-            practical one is 4.
+        rate: The regressors' weights are exp(−rate · squared error). R holds for the default, ½.
         ridge: The penalty that pulls predictions towards ½, in a world without regressors. It is ¼ with
             the practical constants, and otherwise 1.
         normalise: Whether to measure each feature from the first context, in units of about the furthest that
@@ -102,14 +101,16 @@ class SquareCB(WithClass, WithConstants, kw_only=True):
     # Filled in by `resolve`.
     regression: Regression = None  # type: ignore[assignment]
     overridden = (Ignored("scale", gamma=GIVEN), _RIDGE, _NORMALISE, _RATE)
-    presets: ClassVar = {"published": {"scale": 1.0}, "practical": {"scale": 250.0}}
+    presets: ClassVar = {"published": {"scale": 1.0}, "practical": {}}
 
     def resolve(self, problem: Any) -> Self:
-        learner = _with_ridge(super().resolve(problem), problem)
+        learner, is_practical = _with_ridge(super().resolve(problem), problem), self.constants == "practical"
         if problem.regressors is not None:
-            learner = learner.with_defaults(rate=4.0 if self.constants == "practical" else 0.5)
+            learner = learner.with_defaults(rate=0.5)
+        learner = learner.with_defaults(
+            scale=250.0 if problem.regressors is None else 500.0, anytime=is_practical and self.gamma is None
+        )
         regression = regression_for(problem, learner.ridge, learner.normalise, learner.rate)
-        learner = learner.with_defaults(anytime=self.gamma is None and self.constants == "practical")
         rounds = 1 if learner.anytime else problem.horizon
         gamma = (problem.actions * rounds / (2 * regression.log_size(problem.horizon))) ** 0.5
         return learner.with_defaults(gamma=learner.scale * gamma).replace(regression=regression)
