@@ -3,7 +3,7 @@
 From the repository's root: python -m examples.bandit_path_lengths
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
@@ -12,15 +12,26 @@ from examples.evidence import Exponent, Lineup, baseline, both_constants, play, 
 from jaxbandits import bandits, envs
 
 ARMS, SHORT = 10, 30
+# Lower than the defaults, so that the path length sets the rate at these horizons.
+BROAD, DOUBLING = {"max_rate": 1 / 4, "rate_scale": 8}, {"max_rate": 1 / 4}
+RECENCY, PLUS = {"max_rate": 1 / 8, "rate_scale": 8}, {"max_rate": 1 / 16, "rate_scale": 16, "correction": 6}
+
+
+def pinned(learner: jb.Learner, constants: Mapping[str, float], name: str | None = None) -> Lineup:
+    """The learner with its published constants, and with these as the practical ones."""
+    return {
+        label: each.replace(**constants) if label.constants == "practical" else each
+        for label, each in both_constants(learner, name).items()
+    }
 
 
 def learners(best: float, largest: float) -> Lineup:
     """Each is told its own path length, except the one that doubles."""
     return (
-        both_constants(bandits.BroadOMD(path_length=best + (ARMS - 1) * largest))
-        | both_constants(bandits.BroadOMD(doubling=True), "BroadOMD, doubling")
-        | both_constants(bandits.RecencyOMD(path_length=largest))
-        | both_constants(bandits.BroadOMDPlus(path_length=best))
+        pinned(bandits.BroadOMD(path_length=best + (ARMS - 1) * largest), BROAD)
+        | pinned(bandits.BroadOMD(doubling=True), DOUBLING, "BroadOMD, doubling")
+        | pinned(bandits.RecencyOMD(path_length=largest), RECENCY)
+        | pinned(bandits.BroadOMDPlus(path_length=best), PLUS)
         | baseline(bandits.Exp3())
     )
 
@@ -30,8 +41,8 @@ def worlds(best: float, largest: float, horizon: int) -> list[jb.Environment]:
 
 
 def main(horizons: Sequence[int] = (10**4, 10**5, 10**6), runs: int = 64) -> pd.DataFrame:
-    following_best = both_constants(bandits.BroadOMDPlus(path_length=SHORT))
-    following_best |= baseline(bandits.BroadOMD(doubling=True), "BroadOMD, doubling")
+    following_best = pinned(bandits.BroadOMDPlus(path_length=SHORT), PLUS)
+    following_best |= baseline(bandits.BroadOMD(doubling=True, **DOUBLING), "BroadOMD, doubling")
     following_best |= baseline(bandits.Exp3())
     still = play(learners(SHORT, SHORT), lambda t: worlds(SHORT, SHORT, t), horizons, runs)
     best_still = play(following_best, lambda t: worlds(SHORT, t / 4, t), horizons, runs)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 import jaxbandits as jb
-from examples.evidence import Exponent, Lineup, Ratio, baseline, one_set, play, report
+from examples.evidence import Exponent, Lineup, Ratio, baseline, both_constants, play, report
 from jaxbandits import bandits, envs
 
 ARMS = 4
@@ -18,7 +18,7 @@ def small_loss(horizons: Sequence[int], runs: int) -> Exponent:
     """The best arm loses √T in all. The others lose half the time, or twice as much as it."""
 
     def learners(horizon: int) -> Lineup:
-        return one_set(bandits.IncreasingRateOMD(best_loss=horizon**0.5)) | baseline(bandits.Exp3IX())
+        return both_constants(bandits.IncreasingRateOMD(best_loss=horizon**0.5)) | baseline(bandits.Exp3IX())
 
     def worlds(horizon: int) -> list[jb.Environment]:
         return [envs.SmallLoss(ARMS, horizon**0.5, others) for others in (0.5, 2 / horizon**0.5)]
@@ -27,7 +27,7 @@ def small_loss(horizons: Sequence[int], runs: int) -> Exponent:
 
 
 def tail(horizon: int, runs: int) -> Ratio:
-    learners = one_set(bandits.IncreasingRateOMD()) | baseline(
+    learners = both_constants(bandits.IncreasingRateOMD()) | baseline(
         bandits.IncreasingRateOMD(growth=1), "fixed rates"
     )
     learners |= baseline(bandits.Exp3IX()) | baseline(bandits.Exp3())

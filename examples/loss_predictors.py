@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 import jaxbandits as jb
-from examples.evidence import Exponent, Ratio, baseline, one_set, play, report
+from examples.evidence import Exponent, Ratio, baseline, both_constants, one_set, play, report
 from jaxbandits import contextual, envs
 
 # Gaps of every scale, so that the predictor is misleading somewhere, however small its error.
 GAPS = 0.5 * 0.4 ** np.arange(6)
 LOSSES = 0.5 + np.outer(GAPS * (-1) ** np.arange(6), [-0.5, 0.5])
-EXP4, OAR = baseline(contextual.Exp4()), one_set(contextual.Exp4OAR())
+EXP4, OAR = baseline(contextual.Exp4()), both_constants(contextual.Exp4OAR())
 AR, ARC = one_set(contextual.EpsilonGreedyAR()), one_set(contextual.EpsilonGreedyARC())
 GREEDY = baseline(contextual.ContextualEpsilonGreedy(), "ε-greedy")
 PREDICTOR = baseline(contextual.EpsilonGreedyAR(sigma=0, mu=0), "the predictor alone")

@@ -55,7 +55,7 @@ STUDIES = {
     "loss_predictors": (
         {"horizons": (500, 2000)},
         "An error of 1",
-        ("Exp4OAR", "one set"),
+        ("Exp4OAR", "practical"),
         ("Exp4", "baseline"),
     ),
     "best_of_both_worlds": ({}, "Stochastic", ("BestOfBothOMD", "practical"), ("BestOfBothOMD", "published")),
@@ -71,7 +71,7 @@ STUDIES = {
     "bandit_small_loss": (
         {"runs": 200},
         "Exp3's trap",
-        ("IncreasingRateOMD", "one set"),
+        ("IncreasingRateOMD", "practical"),
         ("Exp3", "baseline"),
     ),
     "linear_small_loss": ({}, "L* = √T", ("LiftedSCRiBLe", "practical"), ("SCRiBLe", "baseline")),

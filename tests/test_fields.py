@@ -21,6 +21,7 @@ from tests.helpers import regrets
 from tests.learners.test_contract import LEARNERS
 
 TWO_ARMS = jb.envs.Bernoulli(rewards=[0.4, 0.6])
+SIGNED_ARMS = jb.envs.Gaussian(rewards=[-0.1, 0.1], sigma=0.2, bounds=(-1, 1))
 PROBLEM = jb.Problem("bandit", 100, 2)
 Count = int | None
 
@@ -213,3 +214,16 @@ def test_every_field_without_effect_is_declared_and_no_other(learner):
         name for name in unread_fields(game) - FOR_OTHERS if name in declared or not shapes_another(name)
     }
     assert unread == declared & set(resolved.leaf_fields())
+
+
+@pytest.mark.parametrize(
+    ("learner", "env", "name"),
+    [
+        (contextual.SquareCB(), jb.envs.ContextualBernoulli(), "gamma"),
+        (bandits.BroadOMD(), SIGNED_ARMS, "eta"),
+        (reductions.Restart(bandits.LogBarrierOMD(), 10), SIGNED_ARMS, "base.eta"),
+    ],
+)
+def test_a_default_that_is_filled_in_for_a_gradient_changes_no_flag(learner, env, name):
+    filled = Match(learner, env).select(name, 100)[0].learner
+    assert regrets(filled, env, 100, 4).tolist() == regrets(learner, env, 100, 4).tolist()

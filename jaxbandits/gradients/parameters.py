@@ -1,6 +1,8 @@
 """The real parameters of a learner and an environment, by name: `eta`, `base.eta`, `env.pieces.0.rewards`."""
 
+import operator
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -79,9 +81,22 @@ class Match(NamedTuple):
     def _resolved(self, horizon: int) -> "Match":
         return self._replace(learner=self.learner.resolve(self.env.problem(self.learner.setting, horizon)))
 
+    def _keeping_flags(self, values: Mapping[str, Any], horizon: int) -> "Match":
+        """With these values and the same flags, though a flag's default may depend on what is given."""
+        fixed = self.at(values)
+        before, after = self._resolved(horizon), fixed._resolved(horizon)
+        for name in (name for name in values if self.leaves()[name] is None):
+            owner, old, new = (match._field(name)[0] for match in (fixed, before, after))
+            flags = {key: flag for key, flag in vars(old).items() if flag is not vars(new).get(key)}
+            flags = {key: flag for key, flag in flags.items() if isinstance(flag, bool)}
+            nodes, structure = jax.tree.flatten(fixed, partial(operator.is_, owner))
+            nodes = [owner.rebuilt(**flags) if node is owner else node for node in nodes]
+            fixed = jax.tree.unflatten(structure, nodes)
+        return fixed
+
     def _fixing(self, values: Mapping[str, Any], horizon: int) -> "Match":
         """With these values, and with the fields that they override back at their defaults."""
-        fixed = self.at(values)
+        fixed = self._keeping_flags(values, horizon)
         dropped = {
             name: Module.default_of(*self._field(name))
             for name in self.leaves()
