@@ -1,7 +1,7 @@
 """MsMwC-Master over copies of MsMwC: for a prior, for several scales, and for switches."""
 
 import math
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -11,16 +11,18 @@ from jaxbandits.core.learner import ExpertLearner, Learner
 from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.units import Signal
-from jaxbandits.experts.grid import GridMaster, doublings, from_one_to
-from jaxbandits.experts.msmwc import MsMwC
+from jaxbandits.experts.grid import GridMaster, doublings, from_one_to, grid_presets
+from jaxbandits.experts.msmwc import MsMwC, Presets
 from jaxbandits.experts.priors import check_prior
 
 
 class OverMsMwC(GridMaster, ExpertLearner):
+    presets: ClassVar[Presets] = grid_presets(rate_scale=8192, correction=1 / 64)
+
     def copies(self, exponents: np.ndarray, **fields: Any) -> tuple[Learner, Any, dict[str, Any]]:
         """Member k has the rate ηₖ = 1/(32 · 2ᵏ) in the master, and 2ηₖ of its own."""
         rates = self.rate_scale / (32 * 2.0**exponents)
-        base = MsMwC(correction=self.correction, shift=self.shift, floor=0.0).replace(**fields)
+        base = MsMwC(correction=self.correction, shift=self.shift, floor=0.0, constants="published").replace(**fields)
         return base, rates, {"eta": 2 * rates}
 
 
@@ -81,25 +83,37 @@ class MultiScaleMaster(OverMsMwC):
     """
 
     scales: Any = static(default=None)
+    presets: ClassVar[Presets] = grid_presets(rate_scale=4096, correction=1 / 64)
     smooth = ("feedback",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.shift != "none":
-            raise InputError("MultiScaleMaster takes no shift, which would mix the experts' scales.")
         if self.scales is not None:
             self._set("scales", tuple(float_array("MultiScaleMaster's scales", self.scales, 1).tolist()))
             POSITIVE.check("MultiScaleMaster's scales", self.scales)
+        if self.shift not in (None, "none") and len(set(self.scales or ())) != 1:
+            raise InputError(
+                "MultiScaleMaster takes no shift, which would mix the experts' scales, unless it is given "
+                "equal ones."
+            )
+
+    @property
+    def _has_unlike_scales(self) -> bool:
+        return len(set(self.scales or ())) > 1
 
     @property
     def signal(self) -> Signal:
-        return Signal.SCALED_LOSSES
+        # An environment that has scales of its own has symmetric bounds, where the two signals agree.
+        keeps_zero = self.constants == "published" or self._has_unlike_scales
+        return Signal.SCALED_LOSSES if keeps_zero else Signal.SIGNED_LOSSES
 
     @property
     def loss_scale(self) -> float:
         return 1.0
 
     def resolve(self, problem: Problem) -> Self:
+        if self.shift is None and self._has_unlike_scales:
+            return self.replace(shift="none").resolve(problem)
         if self.scales is not None:
             return super().resolve(problem)
         scales = np.ones(problem.actions) if problem.scales is None else problem.scales
@@ -138,6 +152,7 @@ class SwitchingMaster(OverMsMwC):
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, (2.9) and Theorem 5.
     """
 
+    presets: ClassVar[Presets] = grid_presets(rate_scale=2048, correction=1 / 8)
     smooth = ("feedback",)
 
     def resolve(self, problem: Problem) -> Self:

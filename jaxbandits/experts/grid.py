@@ -2,7 +2,6 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import jax
@@ -17,6 +16,7 @@ from jaxbandits.core.module import in_precision, real
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.units import Signal
 from jaxbandits.experts.master import MasterState, OverMembers
+from jaxbandits.experts.msmwc import Presets
 
 MAX_STATE_BYTES = 2**26
 
@@ -31,6 +31,14 @@ def from_one_to(limit: float) -> np.ndarray:
     return np.arange(1, max(1, doublings(limit)) + 1)
 
 
+def grid_presets(rate_scale: float, correction: float, shift: str = "mix") -> Presets:
+    """The published constants, and these as the practical ones."""
+    return {
+        "published": {"rate_scale": 1, "correction": 32, "shift": "none"},
+        "practical": {"rate_scale": rate_scale, "correction": correction, "shift": shift},
+    }
+
+
 class GridMaster(OverMembers, kw_only=True):
     """The theorems need |ℓ − m| ≤ 1, so ℓ and m are halved for a prediction, and again for a shift.
 
@@ -38,7 +46,6 @@ class GridMaster(OverMembers, kw_only=True):
     """
 
     rate_scale: float = real(POSITIVE, default=None)
-    presets: ClassVar[Mapping[str, Mapping[str, float]]] = {"published": {"correction": 32, "rate_scale": 1}}
     # What a user can change to make the grid smaller.
     shrunk_by: ClassVar[str] = "Shorten the horizon."
 

@@ -12,14 +12,14 @@ from jax import Array
 from jaxbandits.core.batch import Batch
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, UNIT, Interval
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.learner import Decision, Learner, WithConstants
+from jaxbandits.core.learner import Decision, Learner
 from jaxbandits.core.module import real
 from jaxbandits.core.predictions import Anchored, surprise
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.units import Signal, Units
 from jaxbandits.experts.hedge import Hedge
 from jaxbandits.experts.leader import FollowTheLeader
-from jaxbandits.experts.msmwc import Shifting, optimistic_weights
+from jaxbandits.experts.msmwc import LOOSE_CAP, Presets, Shifting, adaptive_rates, optimistic_weights
 from jaxbandits_kernels.solvers.simplex import ENTROPY, Point, entropy_point
 
 
@@ -27,9 +27,11 @@ class MasterState(NamedTuple):
     point: Point
     members: tuple[Any, ...]
     memory: Any
+    # Only where the rates adapt.
+    squared_errors: Array | None = None
 
 
-class OverMembers(Shifting, WithConstants, kw_only=True):
+class OverMembers(Shifting, kw_only=True):
     """Algorithm 11 of the thesis. A subclass's `resolve` fills in `members` and `member_rates`.
 
     In a rollout, `info["weights"]` is the distribution over members, and `info["plays"]` their decisions.
@@ -39,7 +41,6 @@ class OverMembers(Shifting, WithConstants, kw_only=True):
     floor: float = real(UNIT, default=None)
     members: tuple[Batch, ...] = ()
     member_rates: Any = None
-    presets: ClassVar[Mapping[str, Mapping[str, float]]] = {"published": {"correction": 32}}
 
     def with_members(self, members: tuple[Batch, ...], rates: Any) -> Self:
         if self.shift == "first" and self.setting != "experts":
@@ -64,6 +65,9 @@ class OverMembers(Shifting, WithConstants, kw_only=True):
 
     def is_healthy(self, state: Any) -> Array:
         return state.point.is_found
+
+    def _rates(self, squared_errors: Array | None) -> Any:
+        return self.member_rates
 
     def _with_keys(self, key: Array) -> list[tuple[Batch, Array]]:
         return [(batch, jax.random.fold_in(key, place)) for place, batch in enumerate(self.members)]
@@ -91,7 +95,7 @@ class OverMembers(Shifting, WithConstants, kw_only=True):
         plays, weights = jnp.concatenate([each.action for each in decisions]), state.point.weights
         if prediction is not None or self.floor is not None:
             predicted = None if prediction is None else self._offsets(plays) @ prediction
-            weights = optimistic_weights(state.point, predicted, self.member_rates, self.floor)
+            weights = optimistic_weights(state.point, predicted, self._rates(state.squared_errors), self.floor)
         info = {"weights": weights, "plays": plays, "prediction": prediction, "members": decisions}
         return Decision(weights @ plays, info)
 
@@ -105,9 +109,10 @@ class OverMembers(Shifting, WithConstants, kw_only=True):
         members = tuple(batch.map(learn, key, own, decided) for (batch, key), own, decided in batches)
         plays, errors = self._offsets(decision.info["plays"]), surprise(losses, decision.info["prediction"])
         squares = (plays @ errors - self.shift_of(errors, self._offsets(decision.action))) ** 2
-        corrected = plays @ losses + self.correction * self.member_rates * squares
-        point = ENTROPY.step(state.point, corrected, self.member_rates, self.floor)
-        return MasterState(point, members, state.memory)
+        totals = None if state.squared_errors is None else state.squared_errors + squares
+        rates = self._rates(totals)
+        point = ENTROPY.step(state.point, plays @ losses + self.correction * rates * squares, rates, self.floor)
+        return MasterState(point, members, state.memory, totals)
 
 
 class MsMwCMaster(OverMembers):
@@ -144,6 +149,10 @@ class MsMwCMaster(OverMembers):
 
     bases: Sequence[Learner] = (FollowTheLeader(), Hedge())
     rates: Any = real(POSITIVE, default=None, vector=True)
+    presets: ClassVar[Presets] = {
+        "published": {"correction": 32, "shift": "none"},
+        "practical": {"correction": 1 / 32, "shift": "mix"},
+    }
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -185,12 +194,25 @@ class MsMwCMaster(OverMembers):
 
     def resolve(self, problem: Problem) -> Self:
         count, reach = len(self.bases), problem.domain.reach if hasattr(problem, "domain") else 1
-        rate = min(
-            1 / (32 * max(2, self.largest_error)), math.sqrt((1 + math.log(count)) / (32 * problem.horizon))
-        )
-        learner = super().resolve(problem).with_defaults(rates=rate / reach)
+        learner = super().resolve(problem)
+        if self.constants == "published":
+            balanced = math.sqrt((1 + math.log(count)) / (32 * problem.horizon))
+            learner = learner.with_defaults(rates=min(1 / (32 * max(2, learner.largest_error)), balanced) / reach)
+        elif self.rates is None:
+            learner = learner.with_defaults(floor=1 / (count * problem.horizon))
         members = Batch.each_form(self.bases, problem.replace(hints=problem.hints or self.predicts))
-        return learner.with_members(members, learner.rates + np.zeros(count))
+        rates = LOOSE_CAP / reach if learner.rates is None else learner.rates
+        return learner.with_members(members, rates + np.zeros(count))
+
+    def init(self, problem: Problem, key: Array) -> MasterState:
+        squares = jnp.zeros(len(self.bases)) if self.rates is None else None
+        return super().init(problem, key)._replace(squared_errors=squares)
+
+    def _rates(self, squared_errors: Array | None) -> Any:
+        if squared_errors is None:
+            return self.member_rates
+        size = len(self.bases) * self.members[0].problem.horizon
+        return adaptive_rates(squared_errors, math.log(max(size, 2)), self.member_rates)
 
     def _for_member(self, member: Learner, losses: Array) -> Array:
         is_reward = member.signal in (Signal.REWARDS, Signal.RAW_REWARDS)

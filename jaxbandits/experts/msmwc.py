@@ -11,7 +11,7 @@ from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, UNIT, Interval
 from jaxbandits.core.errors import one_of
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, ExpertLearner, WithConstants
-from jaxbandits.core.module import real
+from jaxbandits.core.module import real, static
 from jaxbandits.core.predictions import Predicting, surprise
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.units import Signal
@@ -19,27 +19,36 @@ from jaxbandits.experts.priors import check_prior
 from jaxbandits_kernels.solvers.numerics import at_least, rarely
 from jaxbandits_kernels.solvers.simplex import ENTROPY, Point, entropy_point
 
+Presets = Mapping[str, Mapping[str, Any]]
+# A cap that binds only while the errors are all but zero, so that the rates follow their size.
+LOOSE_CAP = 1e6
+
 
 class MsMwCState(NamedTuple):
     point: Point
     squared_errors: Array | None
     memory: Any
+    # With shift="level": the number of rounds, and the mean error of the learner's play.
+    level: tuple[Array, Array] | None
 
 
-class Shifting(Predicting, kw_only=True):
+class Shifting(Predicting, WithConstants, kw_only=True):
     """A learner that may add one number to every entry of m after the round, which changes no weight.
 
     With `shift="first"` it makes m exact for the first expert, and with "mix" for the learner's own play.
     """
 
-    shift: str = "none"
+    shift: str | None = None
+    constants: str = "practical"
+    shifts: ClassVar[tuple[str, ...]] = ("none", "first", "mix")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        one_of(f"{type(self).__name__}'s shift", self.shift, ("none", "first", "mix"))
+        if self.shift is not None:
+            one_of(f"{type(self).__name__}'s shift", self.shift, self.shifts)
 
     def shift_of(self, errors: Array, play: Array) -> Array | float:
-        return errors[0] if self.shift == "first" else play @ errors if self.shift == "mix" else 0.0
+        return 0.0 if self.shift == "none" else errors[0] if self.shift == "first" else play @ errors
 
     @property
     def largest_error(self) -> int:
@@ -58,7 +67,17 @@ def optimistic_weights(point: Point, prediction: Array | None, rates: Any, floor
     )
 
 
-class MsMwC(Shifting, WithConstants, ExpertLearner):
+def adaptive_rates(squares: Array, log_factor: Any, max_rate: Any) -> Array:
+    # Capping the sum rather than the rate keeps the derivative finite while the sum is zero.
+    least = log_factor / max_rate**2
+    return rarely(
+        (squares > least).any(),
+        lambda _: jnp.sqrt(log_factor / at_least(squares, least)),
+        jnp.full_like(squares, max_rate),
+    )
+
+
+class MsMwC(Shifting, ExpertLearner):
     """Adapts to every expert's own prediction errors at once, on losses in [−1, 1].
 
     It takes mirror steps under the entropy Σ wᵢ ln wᵢ / ηᵢ, keeping every wᵢ ≥ 1/(dT). It plays the step from
@@ -97,9 +116,14 @@ class MsMwC(Shifting, WithConstants, ExpertLearner):
     log_factor: float = real(POSITIVE, default=None)
     eta: Any = real(POSITIVE, default=None, vector=True)
     prior: Any = real(NON_NEGATIVE, default=None, vector=True)
-    overridden = (Ignored("max_rate", "log_factor", eta=GIVEN),)
+    counts_round: bool | None = static(default=None, kw_only=True)
+    overridden = (Ignored("max_rate", "log_factor", "counts_round", eta=GIVEN),)
     smooth = ("feedback", "max_rate", "correction", "floor", "log_factor", "eta", "prior")
-    presets: ClassVar[Mapping[str, Mapping[str, float]]] = {"published": {"correction": 32}}
+    shifts: ClassVar[tuple[str, ...]] = (*Shifting.shifts, "level")
+    presets: ClassVar[Presets] = {
+        "published": {"correction": 32, "shift": "none", "counts_round": False},
+        "practical": {"correction": 0.125, "shift": "level", "counts_round": True, "max_rate": LOOSE_CAP},
+    }
 
     @property
     def signal(self) -> Signal:
@@ -109,7 +133,7 @@ class MsMwC(Shifting, WithConstants, ExpertLearner):
         size = problem.actions * problem.horizon
         learner = super().resolve(problem).with_defaults(floor=1 / size)
         if self.eta is None:
-            cap = 1 / (32 * max(2, self.largest_error))
+            cap = 1 / (32 * max(2, learner.largest_error))
             learner = learner.with_defaults(max_rate=cap, log_factor=math.log(max(size, 2)))
         check_prior("MsMwC's prior", self.prior, problem)
         check_prior("MsMwC's eta", self.eta if getattr(self.eta, "ndim", 0) else None, problem)
@@ -121,18 +145,15 @@ class MsMwC(Shifting, WithConstants, ExpertLearner):
     def init(self, problem: Problem, key: Array) -> MsMwCState:
         size = problem.actions
         point = ENTROPY.uniform(size) if self.prior is None else entropy_point(self.prior)
-        return MsMwCState(point, jnp.zeros(size) if self.eta is None else None, self.empty_memory(size))
+        level = (jnp.int32(0), jnp.zeros(())) if self.shift == "level" else None
+        return MsMwCState(point, jnp.zeros(size) if self.eta is None else None, self.empty_memory(size), level)
+
+    def _rates(self, squares: Array | None) -> Any:
+        return self.eta if squares is None else adaptive_rates(squares, self.log_factor, self.max_rate)
 
     def act(self, state: MsMwCState, context: Array | None, key: Array) -> Decision:
-        rates, weights, prediction = self.eta, state.point.weights, self.predict(state.memory, context)
-        if (squares := state.squared_errors) is not None:
-            # Capping the sum rather than the rate keeps the derivative finite while the sum is zero.
-            least = self.log_factor / self.max_rate**2
-            rates = rarely(
-                (squares > least).any(),
-                lambda _: jnp.sqrt(self.log_factor / at_least(squares, least)),
-                jnp.full_like(weights, self.max_rate),
-            )
+        weights, prediction = state.point.weights, self.predict(state.memory, context)
+        rates = self._rates(state.squared_errors)
         if self.predicts or self.prior is not None:
             weights = optimistic_weights(state.point, prediction, rates, self.floor)
         return Decision(weights, {"rates": rates, "prediction": prediction, "auxiliary": state.point.weights})
@@ -143,13 +164,17 @@ class MsMwC(Shifting, WithConstants, ExpertLearner):
     def update_around(
         self, state: MsMwCState, decision: Decision, feedback: Array, anchor: Array
     ) -> MsMwCState:
-        rates, errors = decision.info["rates"], surprise(feedback, decision.info["prediction"])
-        squares = (errors - self.shift_of(errors, anchor)) ** 2
-        return MsMwCState(
-            ENTROPY.step(state.point, feedback + self.correction * rates * squares, rates, self.floor),
-            None if state.squared_errors is None else state.squared_errors + squares,
-            self.remember(state.memory, feedback),
-        )
+        errors = surprise(feedback, decision.info["prediction"])
+        shift, level = self.shift_of(errors, anchor), state.level
+        if level is not None:
+            # The mean starts again in the second round, since the first has no earlier losses to predict from.
+            shift = level[1] + (shift - level[1]) / jnp.maximum(level[0], 1).astype(float)
+            level = level[0] + 1, shift
+        squares = (errors - shift) ** 2
+        totals = None if state.squared_errors is None else state.squared_errors + squares
+        rates = self._rates(totals) if self.counts_round else decision.info["rates"]
+        point = ENTROPY.step(state.point, feedback + self.correction * rates * squares, rates, self.floor)
+        return MsMwCState(point, totals, self.remember(state.memory, feedback), level)
 
     def is_healthy(self, state: MsMwCState) -> Array:
         return state.point.is_found

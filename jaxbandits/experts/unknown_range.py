@@ -1,6 +1,6 @@
 """MsMwC-Master for losses whose range is not known."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -14,8 +14,9 @@ from jaxbandits.core.predictions import surprise
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.units import Signal
 from jaxbandits.experts.applications import OverMsMwC
-from jaxbandits.experts.grid import from_one_to
+from jaxbandits.experts.grid import from_one_to, grid_presets
 from jaxbandits.experts.master import MasterState
+from jaxbandits.experts.msmwc import Presets
 from jaxbandits.experts.priors import check_prior
 from jaxbandits_kernels.solvers.numerics import rarely
 from jaxbandits_kernels.solvers.simplex import ENTROPY, NO_WEIGHT
@@ -57,6 +58,7 @@ class UnknownRangeMaster(OverMsMwC):
 
     initial_range: float = real(NON_NEGATIVE, default=0.0, indirect=True)
     prior: Any = real(NON_NEGATIVE, default=None, vector=True)
+    presets: ClassVar[Presets] = grid_presets(rate_scale=256, correction=1 / 32)
 
     @property
     def signal(self) -> Signal:

@@ -1,6 +1,6 @@
 """Optimistic full-matrix AdaGrad."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -9,6 +9,7 @@ from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, namespace
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
+from jaxbandits.experts.msmwc import Presets
 from jaxbandits.olo.newton import SecondOrder
 from jaxbandits_kernels.solvers.linalg import square_root
 
@@ -51,7 +52,12 @@ class AdaGrad(SecondOrder):
 
     eta: float = real(POSITIVE, default=None)
     inner_rate: float = real(NON_NEGATIVE, default=None)
-    smooth = ("feedback", "eta", "inner_rate", "correction", "radius")
+    ridge: float = real(POSITIVE, default=None)
+    presets: ClassVar[Presets] = {
+        "published": {"correction": 32, "ridge": 1},
+        "practical": {"correction": 1, "ridge": 1e-4},
+    }
+    smooth = ("feedback", "eta", "inner_rate", "ridge", "correction", "radius")
 
     def resolve(self, problem: Problem) -> Self:
         learner = super().resolve(problem)
@@ -61,9 +67,8 @@ class AdaGrad(SecondOrder):
 
     def init(self, problem: Problem, key: Array) -> AdaGradState:
         identity = jnp.eye(problem.actions)
-        return AdaGradState(
-            jnp.zeros(problem.actions), identity, identity, identity, self.empty_memory(problem.actions)
-        )
+        squares, root = self.ridge * identity, self.ridge**0.5 * identity
+        return AdaGradState(jnp.zeros(problem.actions), squares, identity, root, self.empty_memory(problem.actions))
 
     def act(self, state: AdaGradState, context: Array | None, key: Array) -> Decision:
         prediction = self.predict(state.memory, context)

@@ -1,7 +1,6 @@
 """MsMwC-Master over grids of the learners in this family."""
 
 import math
-from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,17 +11,13 @@ from jaxbandits.core.learner import Learner
 from jaxbandits.core.module import static
 from jaxbandits.core.olo import OLOLearner
 from jaxbandits.core.problem import Problem
-from jaxbandits.experts.grid import GridMaster, doublings, from_one_to
+from jaxbandits.experts.grid import GridMaster, doublings, from_one_to, grid_presets
+from jaxbandits.experts.msmwc import Presets
 from jaxbandits.olo.adagrad import AdaGrad
 from jaxbandits.olo.descent import GradientDescent
 from jaxbandits.olo.newton import MetaGradBase, OnlineNewtonStep
 
 Grid = tuple[Learner, Any, dict[str, Any]]
-Presets = Mapping[str, Mapping[str, float]]
-
-
-def _presets(rate_scale: float, correction: float) -> Presets:
-    return {**GridMaster.presets, "practical": {"rate_scale": rate_scale, "correction": correction}}
 
 
 def _every(*axes: np.ndarray) -> list[np.ndarray]:
@@ -31,8 +26,6 @@ def _every(*axes: np.ndarray) -> list[np.ndarray]:
 
 
 class _DomainMaster(GridMaster, OLOLearner):
-    constants: str = static(default="practical", kw_only=True)
-
     @property
     def reach(self) -> float:
         if is_traced(self.domain):
@@ -100,7 +93,7 @@ class NewtonMaster(_RadiusMaster):
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, (A.6) and Theorem 6.
     """
 
-    presets: ClassVar[Presets] = _presets(rate_scale=16, correction=0.5)
+    presets: ClassVar[Presets] = grid_presets(rate_scale=16, correction=0.5)
     smooth = ("feedback",)
 
     def published_radius(self, problem: Problem) -> float:
@@ -137,7 +130,7 @@ class GradientMaster(_RadiusMaster):
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, (A.7) and Theorem 7.
     """
 
-    presets: ClassVar[Presets] = _presets(rate_scale=16, correction=32)
+    presets: ClassVar[Presets] = grid_presets(rate_scale=16, correction=32)
     smooth = ("feedback",)
 
     def grid(self, problem: Problem) -> Grid:
@@ -171,7 +164,7 @@ class AdaGradMaster(_RadiusMaster):
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, (A.8) and Theorem 8.
     """
 
-    presets: ClassVar[Presets] = _presets(rate_scale=256, correction=0.125)
+    presets: ClassVar[Presets] = grid_presets(rate_scale=256, correction=0.125)
     smooth = ("feedback",)
 
     def grid(self, problem: Problem) -> Grid:
@@ -184,7 +177,7 @@ class AdaGradMaster(_RadiusMaster):
         )
         rates = self.rate_scale / (64 * radii * slowdowns)
         varied = {"eta": 2 * guesses * rates, "inner_rate": 2 * rates, "radius": radii}
-        return AdaGrad(correction=self.correction), rates, varied
+        return AdaGrad(correction=self.correction, constants="published"), rates, varied
 
 
 class MetaGradMaster(_DomainMaster):
@@ -209,7 +202,7 @@ class MetaGradMaster(_DomainMaster):
     """
 
     shift: str = static(default="mix", kw_only=True)
-    presets: ClassVar[Presets] = _presets(rate_scale=4, correction=0.125)
+    presets: ClassVar[Presets] = grid_presets(rate_scale=4, correction=0.125)
     smooth = ("feedback",)
 
     @property

@@ -1,7 +1,6 @@
 """Online Newton Step with predictions, and MetaGrad's base learner."""
 
 import math
-from collections.abc import Mapping
 from typing import ClassVar, Self
 
 import jax.numpy as jnp
@@ -12,6 +11,7 @@ from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import real
 from jaxbandits.core.predictions import surprise
 from jaxbandits.core.problem import Problem
+from jaxbandits.experts.msmwc import Presets
 from jaxbandits.olo.descent import DescentState, WithinRadius
 
 
@@ -19,7 +19,7 @@ class SecondOrder(WithinRadius, WithConstants, kw_only=True):
     """A learner that follows the gradient of ⟨w, ℓ⟩ + (correction/2) · rate · ⟨w − anchor, ℓ − m⟩²."""
 
     correction: float = real(NON_NEGATIVE, default=None)
-    presets: ClassVar[Mapping[str, Mapping[str, float]]] = {"published": {"correction": 32}}
+    constants: str = "practical"
 
     def _gradient(self, decision: Decision, losses: Array, rate: float, anchor: Array) -> tuple[Array, Array]:
         """∇, and the outer product of ∇ − m with itself."""
@@ -57,6 +57,7 @@ class OnlineNewtonStep(SecondOrder):
 
     eta: float = real(POSITIVE, default=None)
     range_hint: float = real(POSITIVE, default=None)
+    presets: ClassVar[Presets] = {"published": {"correction": 32}, "practical": {"correction": 1}}
     smooth = ("feedback", "eta", "range_hint", "correction", "radius")
 
     def resolve(self, problem: Problem) -> Self:

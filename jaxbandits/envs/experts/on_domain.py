@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core.checks import POSITIVE, Interval
-from jaxbandits.core.domains import ConvexSet
+from jaxbandits.core.domains import ConvexSet, Simplex
 from jaxbandits.core.environment import Outcome, World
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import static
@@ -51,7 +51,8 @@ class OnDomain(OverArms):
 
     Args:
         norm: A bound on the Euclidean length of ℓ, by which learners' feedback is divided. By default it
-            follows from the source's bounds.
+            follows from the source's bounds. On a simplex, the middle of those bounds is then taken from the
+            feedback first, so that an offset changes no learner's play.
 
     Example:
         >>> env = jb.envs.OnDomain(jb.envs.LowRank(dimension=5, rank=2), jb.domains.Ball(5))
@@ -78,9 +79,16 @@ class OnDomain(OverArms):
             Interval(0, self.norm * (1 + 1e-6)).check(name, longest, "Raise norm, or leave it out.")
 
     @property
+    def _centre(self) -> float:
+        """On a simplex alone, one number may be taken from every entry without changing any regret."""
+        _, low, high = self.source.units
+        return (low + high) / 2 if isinstance(self.domain, Simplex) and self.norm is None else 0.0
+
+    @property
     def _known_norm(self) -> float:
         _, low, high = self.source.units
-        return getattr(self.source, "largest_norm", None) or math.sqrt(self.domain.size) * max(-low, high)
+        largest = max(self._centre - low, high - self._centre)
+        return getattr(self.source, "largest_norm", None) or math.sqrt(self.domain.size) * largest
 
     @property
     def units(self) -> Units:
@@ -96,8 +104,9 @@ class OnDomain(OverArms):
         return DomainProblem(setting, horizon, arms.actions, hints=arms.hints, domain=self.domain)
 
     def prepare(self, problem: Problem, convert: Conversion) -> _VectorWorld:
-        # Unlike an arm's value, a vector cannot be shifted without changing which point is best.
+        # Unlike an arm's value, a vector cannot in general be shifted without changing which point is best.
         if convert.origin:
             raise InputError("A learner on a domain must take signed or raw losses. Change its signal.")
-        source = self.source.prepare(self.source.problem("experts", problem.horizon), convert)
+        arms = self.source.problem("experts", problem.horizon)
+        source = self.source.prepare(arms, convert._replace(origin=self._centre))
         return _VectorWorld(source, self.units.high / abs(convert.unit))
