@@ -22,7 +22,9 @@ class OverMsMwC(GridMaster, ExpertLearner):
     def copies(self, exponents: np.ndarray, **fields: Any) -> tuple[Learner, Any, dict[str, Any]]:
         """Member k has the rate ηₖ = 1/(32 · 2ᵏ) in the master, and 2ηₖ of its own."""
         rates = self.rate_scale / (32 * 2.0**exponents)
-        base = MsMwC(correction=self.correction, shift=self.shift, floor=0.0, constants="published").replace(**fields)
+        base = MsMwC(correction=self.correction, shift=self.shift, floor=0.0, constants="published").replace(
+            **fields
+        )
         return base, rates, {"eta": 2 * rates}
 
 
@@ -34,17 +36,22 @@ class PriorMaster(OverMsMwC):
 
     Args:
         prior: π, up to a factor; by default uniform.
-        rate_scale: Multiplies every rate; published, 1.
-        correction, prediction, shift: As in `MsMwC`.
+        rate_scale: Multiplies every rate; published, 1; practical, 8,192. The master leaves the copies that
+            are too fast within a few rounds, but cannot learn faster than its fastest.
+        correction: That of the master and of its copies; published, 32; practical, 1/64.
+        prediction, shift: As in `MsMwC`, but without "level". The practical shift is "mix".
+        constants: "practical" or "published".
 
     Example:
         >>> learner = jb.experts.PriorMaster(prior=[8, 1, 1])
 
     Guarantee:
-        Regret Õ(KL(u, π) + √(KL(u, π) · Σₜ Σᵢ uᵢ (ℓₜ,ᵢ − mₜ,ᵢ)²)) against every mix u at once.
+        Regret Õ(KL(u, π) + √(KL(u, π) · Σₜ Σᵢ uᵢ (ℓₜ,ᵢ − mₜ,ᵢ)²)) against every mix u at once, with the
+        published constants.
 
     Departures:
-        Losses are halved for a prediction, and again for a shift, so that |ℓ − m| ≤ 1.
+        The default constants are practical ones, with a shift. Losses are halved for a prediction, and again
+        for a shift, so that |ℓ − m| ≤ 1.
 
     Reference:
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, (2.6) and Theorem 3.
@@ -62,21 +69,22 @@ class MultiScaleMaster(OverMsMwC):
     """Adapts to the scale of each expert i, whose losses and predictions are within ±cᵢ.
 
     It is `PriorMaster` with a copy for each k that has cᵢ ≤ 2ᵏ⁻² ≤ cᵢ√T for some i. That copy uses only the
-    experts with cᵢ ≤ 2ᵏ⁻². Losses are not halved, and there is no shift.
+    experts with cᵢ ≤ 2ᵏ⁻². Losses are not halved, and there is no shift unless the scales are all equal.
 
     Args:
         scales: c, up to a factor: the largest stands for the environment's bound. By default they are the
             environment's own, or all equal.
-        rate_scale, correction, prediction: As in `PriorMaster`.
+        rate_scale, correction, prediction, constants: As in `PriorMaster`. The practical `rate_scale` is
+            4,096.
 
     Example:
         >>> learner = jb.experts.MultiScaleMaster(scales=[1, 10, 100])
 
     Guarantee:
-        Regret Õ(cᵢ + √Σₜ (ℓₜ,ᵢ − mₜ,ᵢ)²) against each expert i of scale cᵢ.
+        Regret Õ(cᵢ + √Σₜ (ℓₜ,ᵢ − mₜ,ᵢ)²) against each expert i of scale cᵢ, with the published constants.
 
     Departures:
-        Below four rounds, √T counts as 2.
+        The default constants are practical ones. Below four rounds, √T counts as 2.
 
     Reference:
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, (2.8) and Theorem 4.
@@ -137,16 +145,19 @@ class SwitchingMaster(OverMsMwC):
 
     Args:
         floor: The master's floor; by default 1/T.
-        rate_scale, correction, prediction, shift: As in `PriorMaster`.
+        rate_scale, correction, prediction, shift, constants: As in `PriorMaster`. The practical
+            `rate_scale` is 2,048, and `correction` 1/8.
 
     Example:
         >>> learner = jb.experts.SwitchingMaster(shift="mix")
 
     Guarantee:
-        Regret Õ(S + Σⱼ √Σₜ (ℓₜ,ᵢ − mₜ,ᵢ)²) against any S stretches of rounds, each with its own expert i.
+        Regret Õ(S + Σⱼ √Σₜ (ℓₜ,ᵢ − mₜ,ᵢ)²) against any S stretches of rounds, each with its own expert i,
+        with the published constants.
 
     Departures:
-        Losses are halved for a prediction, and again for a shift, so that |ℓ − m| ≤ 1.
+        The default constants are practical ones, with a shift. Losses are halved for a prediction, and again
+        for a shift, so that |ℓ − m| ≤ 1.
 
     Reference:
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, (2.9) and Theorem 5.

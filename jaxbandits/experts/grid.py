@@ -31,11 +31,11 @@ def from_one_to(limit: float) -> np.ndarray:
     return np.arange(1, max(1, doublings(limit)) + 1)
 
 
-def grid_presets(rate_scale: float, correction: float, shift: str = "mix") -> Presets:
+def grid_presets(rate_scale: float, correction: float) -> Presets:
     """The published constants, and these as the practical ones."""
     return {
         "published": {"rate_scale": 1, "correction": 32, "shift": "none"},
-        "practical": {"rate_scale": rate_scale, "correction": correction, "shift": shift},
+        "practical": {"rate_scale": rate_scale, "correction": correction, "shift": "mix"},
     }
 
 

@@ -95,7 +95,9 @@ class OverMembers(Shifting, kw_only=True):
         plays, weights = jnp.concatenate([each.action for each in decisions]), state.point.weights
         if prediction is not None or self.floor is not None:
             predicted = None if prediction is None else self._offsets(plays) @ prediction
-            weights = optimistic_weights(state.point, predicted, self._rates(state.squared_errors), self.floor)
+            weights = optimistic_weights(
+                state.point, predicted, self._rates(state.squared_errors), self.floor
+            )
         info = {"weights": weights, "plays": plays, "prediction": prediction, "members": decisions}
         return Decision(weights @ plays, info)
 
@@ -111,7 +113,9 @@ class OverMembers(Shifting, kw_only=True):
         squares = (plays @ errors - self.shift_of(errors, self._offsets(decision.action))) ** 2
         totals = None if state.squared_errors is None else state.squared_errors + squares
         rates = self._rates(totals)
-        point = ENTROPY.step(state.point, plays @ losses + self.correction * rates * squares, rates, self.floor)
+        point = ENTROPY.step(
+            state.point, plays @ losses + self.correction * rates * squares, rates, self.floor
+        )
         return MasterState(point, members, state.memory, totals)
 
 
@@ -128,20 +132,24 @@ class MsMwCMaster(OverMembers):
 
     Args:
         bases: By default, Follow the Leader and Hedge.
-        rates: ηₖ, one for all bases or one each. The default balances the bound for n bases:
+        rates: ηₖ, one for all bases or one each. With the practical constants, the default adapts as
+            `MsMwC`'s does. With the published ones, it balances the bound for n bases:
             min(1/64, √((1 + ln n)/(32 T))), divided by the reach of a domain.
-        correction: The factor of the correction term; published, 32.
-        floor: The least weight of a base; by default none.
-        prediction, shift: As in `MsMwC`.
+        correction: The factor of the correction term; published, 32; practical, 1/32.
+        floor: The least weight of a base; by default none, or 1/(nT) where the rates adapt.
+        prediction, shift: As in `MsMwC`, but without "level". The practical shift is "mix".
+        constants: "practical" or "published".
 
     Example:
         >>> learner = jb.experts.MsMwCMaster([jb.experts.Hedge(eta=eta) for eta in (0.01, 0.1, 1)])
 
     Guarantee:
-        Regret ln(Ση²/ηₖ²)/ηₖ + Ση/Ση² + 32 ηₖ Σₜ (gₖ − hₖ)² to base k, if always 32 ηₖ |gₖ − hₖ| ≤ 1.
+        Regret ln(Ση²/ηₖ²)/ηₖ + Ση/Ση² + 32 ηₖ Σₜ (gₖ − hₖ)² to base k, if always 32 ηₖ |gₖ − hₖ| ≤ 1, with
+        the published constants.
 
     Departures:
-        The thesis gives no default bases or rates.
+        The default constants are practical ones. The thesis gives no default bases or rates, and its rates
+        are fixed.
 
     Reference:
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, Algorithm 11 and Theorem 2.
@@ -197,7 +205,9 @@ class MsMwCMaster(OverMembers):
         learner = super().resolve(problem)
         if self.constants == "published":
             balanced = math.sqrt((1 + math.log(count)) / (32 * problem.horizon))
-            learner = learner.with_defaults(rates=min(1 / (32 * max(2, learner.largest_error)), balanced) / reach)
+            learner = learner.with_defaults(
+                rates=min(1 / (32 * max(2, learner.largest_error)), balanced) / reach
+            )
         elif self.rates is None:
             learner = learner.with_defaults(floor=1 / (count * problem.horizon))
         members = Batch.each_form(self.bases, problem.replace(hints=problem.hints or self.predicts))

@@ -36,6 +36,7 @@ class Shifting(Predicting, WithConstants, kw_only=True):
     """A learner that may add one number to every entry of m after the round, which changes no weight.
 
     With `shift="first"` it makes m exact for the first expert, and with "mix" for the learner's own play.
+    By default its `constants` choose.
     """
 
     shift: str | None = None
@@ -85,26 +86,33 @@ class MsMwC(Shifting, ExpertLearner):
     sum of its earlier (ℓᵢ − mᵢ)²), 1/64).
 
     Args:
-        max_rate: The cap on the rates; published, 1/64, or 1/128 with both a prediction and a shift. It
-            binds for tens of thousands of rounds.
-        correction: The factor of the correction term; published, 32.
+        max_rate: The cap on the rates; published, 1/64, or 1/128 with both a prediction and a shift. That
+            binds for tens of thousands of rounds. The practical one, a million, leaves the rates free to
+            follow the size of the errors.
+        correction: The factor of the correction term; published, 32; practical, 1/8.
         floor: The least weight; by default 1/(dT), for d experts and horizon T.
         log_factor: The numerator in the rates; by default ln(dT).
         eta: Fixed rates, one for all experts or one each, in place of the adaptive ones.
         prior: The first w′, up to a factor; by default uniform.
         prediction: "none", "hint", "last" (a path-length bound) or "mean" (a variance bound).
         shift: "first" gives constant regret to the first expert, as (A,B)-Prod does. "mix" gives the
-            bound of Adapt-ML-Prod, or with a prediction that of its optimistic form.
-        constants: "published".
+            bound of Adapt-ML-Prod, or with a prediction that of its optimistic form. "level" (practical)
+            measures errors from the running mean of the learner's own, so that an offset has no effect.
+            Published, "none".
+        counts_round: Whether the rates of an update count that round's errors too (practical). That bounds
+            each step where the cap does not.
+        constants: "practical" or "published".
 
     Example:
         >>> learner = jb.experts.MsMwC(prediction="last")
 
     Guarantee:
-        Regret O(ln(dT) + √(ln(dT) Σₜ (ℓₜ,ᵢ − mₜ,ᵢ)²)) against each of the d experts i.
+        Regret O(ln(dT) + √(ln(dT) Σₜ (ℓₜ,ᵢ − mₜ,ᵢ)²)) against each of the d experts i, with the published
+        constants.
 
     Departures:
-        None.
+        The default constants are practical ones: a loose cap, a small correction, `shift="level"` and
+        `counts_round`.
 
     Reference:
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, Algorithm 10 and Theorem 1.
@@ -146,7 +154,9 @@ class MsMwC(Shifting, ExpertLearner):
         size = problem.actions
         point = ENTROPY.uniform(size) if self.prior is None else entropy_point(self.prior)
         level = (jnp.int32(0), jnp.zeros(())) if self.shift == "level" else None
-        return MsMwCState(point, jnp.zeros(size) if self.eta is None else None, self.empty_memory(size), level)
+        return MsMwCState(
+            point, jnp.zeros(size) if self.eta is None else None, self.empty_memory(size), level
+        )
 
     def _rates(self, squares: Array | None) -> Any:
         return self.eta if squares is None else adaptive_rates(squares, self.log_factor, self.max_rate)
@@ -167,7 +177,7 @@ class MsMwC(Shifting, ExpertLearner):
         errors = surprise(feedback, decision.info["prediction"])
         shift, level = self.shift_of(errors, anchor), state.level
         if level is not None:
-            # The mean starts again in the second round, since the first has no earlier losses to predict from.
+            # The mean starts again in round 2, since the prediction of round 1 may miss by a whole offset.
             shift = level[1] + (shift - level[1]) / jnp.maximum(level[0], 1).astype(float)
             level = level[0] + 1, shift
         squares = (errors - shift) ** 2

@@ -39,21 +39,21 @@ class UnknownRangeMaster(OverMsMwC):
     Args:
         initial_range: The first B₀. With the default, 0, the first error causes a restart and sets the
             scale, so that play does not depend on the units.
-        prior, rate_scale, correction, prediction, shift: As in `PriorMaster`.
+        prior, rate_scale, correction, prediction, shift, constants: As in `PriorMaster`. The practical
+            `rate_scale` is 256, and `correction` 1/32. The limit on the rates grows with `rate_scale`.
 
     Example:
         >>> learner = jb.experts.UnknownRangeMaster(shift="mix")
 
     Guarantee:
-        The regret of `PriorMaster`, plus a term in the largest error ‖ℓ − m‖∞.
+        The regret of `PriorMaster`, plus a term in the largest error ‖ℓ − m‖∞, with the published constants.
 
     Departures:
-        The thesis announces this construction but omits it, and it has not been checked against the text of
-        the paper below. By default B₀ is the first error.
+        The default constants are practical ones, with a shift. By default B₀ is the first error.
 
     Reference:
         Chen, Luo and Wei (2021), Impossible tuning made possible: a new expert algorithm and its
-        applications.
+        applications, Algorithm 3.
     """
 
     initial_range: float = real(NON_NEGATIVE, default=0.0, indirect=True)

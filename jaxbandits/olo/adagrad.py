@@ -16,7 +16,7 @@ from jaxbandits_kernels.solvers.linalg import square_root
 
 class AdaGradState(NamedTuple):
     gradients: Array
-    # I + G, and its eigenvectors as of the last round.
+    # ridge · I + G, and its eigenvectors as of the last round.
     squares: Array
     basis: Array
     root: Array
@@ -33,7 +33,11 @@ class AdaGrad(SecondOrder):
         eta: η; by default D, the reach of the domain.
         inner_rate: η′. The default is the largest that Theorem 30 allows on any losses:
             min(1/(64Dz), η/(D² √(1 + z²T))), where z is 1, or 2 with a prediction.
-        correction: Published, 32.
+        correction: Published, 32; practical, 4.
+        ridge: The factor of I; published, 1; practical, 1e-8, so that the size of the losses hardly matters.
+        damping: Each round adds this times ‖∇ − m‖² I to G, which keeps it definite under rounding;
+            published, 0; practical, 1e-4.
+        constants: "practical" or "published".
         radius: Keeps play within this distance of the domain's origin.
         prediction: "none", "hint", "last" or "mean".
 
@@ -41,10 +45,12 @@ class AdaGrad(SecondOrder):
         >>> learner = jb.olo.AdaGrad(prediction="last")
 
     Guarantee:
-        Regret O(η tr L^½ + uᵀ(I + L)^½ u / η) against every u, where L = Σₜ (ℓₜ − mₜ)(ℓₜ − mₜ)ᵀ.
+        Regret O(η tr L^½ + uᵀ(I + L)^½ u / η) against every u, where L = Σₜ (ℓₜ − mₜ)(ℓₜ − mₜ)ᵀ, with
+        the published constants.
 
     Departures:
-        Points are measured from the domain's origin, which need not be 0.
+        The default constants are practical ones. Points are measured from the domain's origin, which need
+        not be 0.
 
     Reference:
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, Algorithm 35 and Theorem 30.
@@ -53,11 +59,12 @@ class AdaGrad(SecondOrder):
     eta: float = real(POSITIVE, default=None)
     inner_rate: float = real(NON_NEGATIVE, default=None)
     ridge: float = real(POSITIVE, default=None)
+    damping: float = real(NON_NEGATIVE, default=None)
     presets: ClassVar[Presets] = {
-        "published": {"correction": 32, "ridge": 1},
-        "practical": {"correction": 1, "ridge": 1e-4},
+        "published": {"correction": 32, "ridge": 1, "damping": 0},
+        "practical": {"correction": 4, "ridge": 1e-8, "damping": 1e-4},
     }
-    smooth = ("feedback", "eta", "inner_rate", "ridge", "correction", "radius")
+    smooth = ("feedback", "eta", "inner_rate", "ridge", "damping", "correction", "radius")
 
     def resolve(self, problem: Problem) -> Self:
         learner = super().resolve(problem)
@@ -68,7 +75,14 @@ class AdaGrad(SecondOrder):
     def init(self, problem: Problem, key: Array) -> AdaGradState:
         identity = jnp.eye(problem.actions)
         squares, root = self.ridge * identity, self.ridge**0.5 * identity
-        return AdaGradState(jnp.zeros(problem.actions), squares, identity, root, self.empty_memory(problem.actions))
+        return AdaGradState(
+            jnp.zeros(problem.actions), squares, identity, root, self.empty_memory(problem.actions)
+        )
+
+    def shrunk(self, state: AdaGradState, factor: Array) -> AdaGradState:
+        """The root follows in the same round's update."""
+        squares = factor**2 * state.squares + (1 - factor**2) * self.ridge * jnp.eye(self.domain.size)
+        return state._replace(gradients=factor * state.gradients, squares=squares)
 
     def act(self, state: AdaGradState, context: Array | None, key: Array) -> Decision:
         prediction = self.predict(state.memory, context)
@@ -78,7 +92,7 @@ class AdaGrad(SecondOrder):
 
     def update(self, state: AdaGradState, decision: Decision, feedback: Array, key: Array) -> AdaGradState:
         gradient, square = self._gradient(decision, feedback, self.inner_rate, self.domain.origin)
-        squares = state.squares + square
+        squares = state.squares + square + self.damping * jnp.trace(square) * jnp.eye(len(square))
         root, basis = square_root(squares, state.basis)
         return AdaGradState(
             state.gradients + gradient, squares, basis, root, self.remember(state.memory, feedback)

@@ -43,6 +43,10 @@ class WithinRadius(Predicting, OLOLearner, kw_only=True):
         )
         return Decision(play, {"prediction": prediction})
 
+    def shrunk(self, state: Any, factor: Array) -> Any:
+        """As in `Rescaling`. A learner that keeps no sums has nothing to change."""
+        return state
+
     def is_healthy(self, state: Any) -> Array:
         return ~jnp.isnan(state[0].sum())
 

@@ -3,21 +3,32 @@
 import math
 from typing import Any, ClassVar, Self
 
+import jax
 import numpy as np
+from jax import Array
 
 from jaxbandits.core.checks import POSITIVE, is_traced
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.learner import Learner
+from jaxbandits.core.learner import Decision, Learner
 from jaxbandits.core.module import static
-from jaxbandits.core.olo import OLOLearner
 from jaxbandits.core.problem import Problem
 from jaxbandits.experts.grid import GridMaster, doublings, from_one_to, grid_presets
+from jaxbandits.experts.master import MasterState
 from jaxbandits.experts.msmwc import Presets
 from jaxbandits.olo.adagrad import AdaGrad
 from jaxbandits.olo.descent import GradientDescent
 from jaxbandits.olo.newton import MetaGradBase, OnlineNewtonStep
+from jaxbandits.olo.rescaling import Rescaling
 
 Grid = tuple[Learner, Any, dict[str, Any]]
+
+
+def _presets(rate_scale: float, correction: float, published_shift: str = "none") -> Presets:
+    shared = grid_presets(rate_scale, correction)
+    return {
+        "published": {**shared["published"], "rescales": False, "shift": published_shift},
+        "practical": {**shared["practical"], "rescales": True},
+    }
 
 
 def _every(*axes: np.ndarray) -> list[np.ndarray]:
@@ -25,7 +36,16 @@ def _every(*axes: np.ndarray) -> list[np.ndarray]:
     return [2.0 ** axis.ravel() for axis in np.meshgrid(*axes, indexing="ij")]
 
 
-class _DomainMaster(GridMaster, OLOLearner):
+class _DomainMaster(Rescaling, GridMaster):
+    def _learn(self, state: MasterState, decision: Decision, losses: Array, key: Array) -> MasterState:
+        state = self.in_present_units(state, losses)
+        return super()._learn(state, decision, self.rescaled(state.memory, losses), key)
+
+    def shrunk(self, state: MasterState, factor: Array) -> MasterState:
+        (batch,), (rows,) = self.members, state.members
+        rows = batch.map(lambda member, key, own: member.shrunk(own, factor), jax.random.key(0), rows)
+        return state._replace(members=(rows,))
+
     @property
     def reach(self) -> float:
         if is_traced(self.domain):
@@ -74,8 +94,10 @@ class NewtonMaster(_RadiusMaster):
             and takes thousands of rounds to leave.
         rate_scale: Multiplies every rate; published, 1.
         correction: That of the master and of its members; published, 32.
-        constants: "published", or "practical", which has the largest radius alone and a calibrated
-            `rate_scale` and `correction`.
+        rescales: Whether losses are measured against the longest so far, or the world's bound (published).
+        shift: "mix" measures the master's correction from its own play; published, "none".
+        constants: "published", or "practical", which has the largest radius alone, `rescales`, the shift, and
+            a calibrated `rate_scale` and `correction`.
         prediction: "none", "hint", "last" or "mean".
 
     Example:
@@ -86,14 +108,14 @@ class NewtonMaster(_RadiusMaster):
         constants.
 
     Departures:
-        The default constants are practical ones, with the largest radius alone. Losses are halved for a
-        prediction.
+        The default constants are practical ones, with the largest radius alone, rescaled losses and a shift.
+        Losses are halved for a prediction, and again for a shift.
 
     Reference:
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, (A.6) and Theorem 6.
     """
 
-    presets: ClassVar[Presets] = grid_presets(rate_scale=16, correction=0.5)
+    presets: ClassVar[Presets] = _presets(rate_scale=8, correction=1 / 8)
     smooth = ("feedback",)
 
     def published_radius(self, problem: Problem) -> float:
@@ -103,7 +125,7 @@ class NewtonMaster(_RadiusMaster):
         radii, slowdowns = _every(self.radii, from_one_to(problem.horizon))
         rates = self.rate_scale / (64 * radii * slowdowns)
         return (
-            OnlineNewtonStep(range_hint=1, correction=self.correction),
+            OnlineNewtonStep(range_hint=1, correction=self.correction, constants="published"),
             rates,
             {"eta": 3 * rates, "radius": radii},
         )
@@ -123,14 +145,14 @@ class GradientMaster(_RadiusMaster):
         Regret Õ(‖u‖ + ‖u‖ √Σₜ ‖ℓₜ − mₜ‖²) against every u, with the published constants.
 
     Departures:
-        The default constants are practical ones, with the largest radius alone. Losses are halved for a
-        prediction.
+        The default constants are practical ones, with the largest radius alone, rescaled losses and a shift.
+        Losses are halved for a prediction, and again for a shift.
 
     Reference:
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, (A.7) and Theorem 7.
     """
 
-    presets: ClassVar[Presets] = grid_presets(rate_scale=16, correction=32)
+    presets: ClassVar[Presets] = _presets(rate_scale=128, correction=1 / 2)
     smooth = ("feedback",)
 
     def grid(self, problem: Problem) -> Grid:
@@ -147,7 +169,7 @@ class AdaGradMaster(_RadiusMaster):
     arguments are those of `NewtonMaster`.
 
     The published `min_radius` is 1/T, which gives 7,200 members at d = 5 and T = 10,000. The guesses start at
-    1/T, or at the least radius squared if that is larger.
+    the least radius squared, or with the published constants at 1/T if that is larger.
 
     Example:
         >>> learner = jb.olo.AdaGradMaster()
@@ -157,19 +179,21 @@ class AdaGradMaster(_RadiusMaster):
         published constants.
 
     Departures:
-        The default constants are practical ones, with the largest radius alone. Losses are halved for a
-        prediction.
+        The default constants are practical ones, with the largest radius alone, rescaled losses and a shift.
+        Losses are halved for a prediction, and again for a shift.
 
     Reference:
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, (A.8) and Theorem 8.
     """
 
-    presets: ClassVar[Presets] = grid_presets(rate_scale=256, correction=0.125)
+    presets: ClassVar[Presets] = _presets(rate_scale=256, correction=1 / 32)
     smooth = ("feedback",)
 
     def grid(self, problem: Problem) -> Grid:
         highest = doublings(2 * self.reach**2 * problem.horizon)
-        lowest = max(-doublings(problem.horizon), 2 * self.radii[0])
+        lowest = 2 * self.radii[0]
+        if self.constants == "published":
+            lowest = max(lowest, -doublings(problem.horizon))
         radii, slowdowns, guesses = _every(
             self.radii,
             from_one_to(problem.actions * problem.horizon),
@@ -195,14 +219,14 @@ class MetaGradMaster(_DomainMaster):
         constants.
 
     Departures:
-        The default constants are practical ones. Losses are halved for a prediction.
+        The default constants are practical ones, with rescaled losses and k ≤ ⌈log₂ 2T⌉. Losses are halved
+        for a prediction.
 
     Reference:
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, (A.9) and Theorem 9.
     """
 
-    shift: str = static(default="mix", kw_only=True)
-    presets: ClassVar[Presets] = grid_presets(rate_scale=4, correction=0.125)
+    presets: ClassVar[Presets] = _presets(rate_scale=8, correction=1 / 2, published_shift="mix")
     smooth = ("feedback",)
 
     @property
@@ -211,5 +235,10 @@ class MetaGradMaster(_DomainMaster):
         return 1 / (1 + self.predicts)
 
     def grid(self, problem: Problem) -> Grid:
-        rates = self.rate_scale / (64 * self.reach * 2.0 ** from_one_to(2 * self.reach * problem.horizon))
-        return MetaGradBase(range_hint=1, correction=self.correction), rates, {"eta": 4 * rates}
+        span = 2 * problem.horizon * (self.reach if self.constants == "published" else 1)
+        rates = self.rate_scale / (64 * self.reach * 2.0 ** from_one_to(span))
+        return (
+            MetaGradBase(range_hint=1, correction=self.correction, constants="published"),
+            rates,
+            {"eta": 4 * rates},
+        )

@@ -13,6 +13,7 @@ from jaxbandits.core.predictions import surprise
 from jaxbandits.core.problem import Problem
 from jaxbandits.experts.msmwc import Presets
 from jaxbandits.olo.descent import DescentState, WithinRadius
+from jaxbandits.olo.rescaling import Rescaling
 
 
 class SecondOrder(WithinRadius, WithConstants, kw_only=True):
@@ -28,16 +29,19 @@ class SecondOrder(WithinRadius, WithConstants, kw_only=True):
         return losses + extra * errors, (1 + extra) ** 2 * jnp.outer(errors, errors)
 
 
-class OnlineNewtonStep(SecondOrder):
+class OnlineNewtonStep(Rescaling, SecondOrder):
     """Optimistic Online Newton Step, with a correction term.
 
     It is optimistic mirror descent in the norm of Aₜ = η (8z²I + Σₛ (∇ₛ − mₛ)(∇ₛ − mₛ)ᵀ), on the gradients ∇
     = ℓ + 32η ⟨w, ℓ − m⟩ (ℓ − m). The range hint z is constant, as in Theorem 6.
 
     Args:
-        eta: The rate. The default is min(1/64, √(d ln T / (16T)))/(Dz), for a domain of reach D.
-        range_hint: z, a bound on ‖ℓ − m‖; by default 1, or 2 with a prediction.
-        correction: Published, 32.
+        eta: The rate. The default is min(1/64, √(d ln T / (16T)))/(Dz), for a domain of reach D, or 8
+            times that with the practical constants.
+        range_hint: z; published, a bound on ‖ℓ − m‖, which is 1; practical, 1/4. A prediction doubles it.
+        correction: Published, 32; practical, 1/4.
+        rescales: Whether losses are measured against the longest so far (practical), or the world's bound.
+        constants: "practical" or "published".
         radius: Keeps play within this distance of the domain's origin.
         prediction: "none", "hint", "last" or "mean".
 
@@ -45,11 +49,13 @@ class OnlineNewtonStep(SecondOrder):
         >>> learner = jb.olo.OnlineNewtonStep(prediction="mean")
 
     Guarantee:
-        Regret Õ(r/η + η Σₜ ⟨u, ℓₜ − mₜ⟩²) against every u, where r is the rank of the errors ℓₜ − mₜ.
+        Regret Õ(r/η + η Σₜ ⟨u, ℓₜ − mₜ⟩²) against every u, where r is the rank of the errors ℓₜ − mₜ, with
+        the published constants.
 
     Departures:
-        The constants are those of the appendix, which the proofs use, not of section 2.5. Points are measured
-        from the domain's origin, which need not be 0.
+        The default constants are practical ones, with rescaled losses. The published ones are those of the
+        appendix, which the proofs use, not of section 2.5. Points are measured from the domain's origin,
+        which need not be 0.
 
     Reference:
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, Algorithm 34 and Lemma 21.
@@ -57,19 +63,31 @@ class OnlineNewtonStep(SecondOrder):
 
     eta: float = real(POSITIVE, default=None)
     range_hint: float = real(POSITIVE, default=None)
-    presets: ClassVar[Presets] = {"published": {"correction": 32}, "practical": {"correction": 1}}
+    presets: ClassVar[Presets] = {
+        "published": {"correction": 32, "rescales": False},
+        "practical": {"correction": 0.25, "rescales": True},
+    }
     smooth = ("feedback", "eta", "range_hint", "correction", "radius")
 
     def resolve(self, problem: Problem) -> Self:
-        learner = super().resolve(problem).with_defaults(range_hint=1 + self.predicts)
+        hint, factor = (1, 1) if self.constants == "published" else (1 / 4, 8)
+        learner = super().resolve(problem).with_defaults(range_hint=hint * (1 + self.predicts))
         balanced = math.sqrt(problem.actions * math.log(max(problem.horizon, 2)) / (16 * problem.horizon))
-        return learner.with_defaults(eta=min(1 / 64, balanced) / (learner.reach * learner.range_hint))
+        return learner.with_defaults(
+            eta=factor * min(1 / 64, balanced) / (learner.reach * learner.range_hint)
+        )
 
     def init(self, problem: Problem, key: Array) -> DescentState:
-        curvature = 8 * self.eta * self.range_hint**2 * jnp.eye(problem.actions)
         return DescentState(
-            jnp.asarray(self.domain.origin, float), curvature, self.empty_memory(problem.actions)
+            jnp.asarray(self.domain.origin, float), self._first_curvature, self.empty_memory(problem.actions)
         )
+
+    @property
+    def _first_curvature(self) -> Array:
+        return 8 * self.eta * self.range_hint**2 * jnp.eye(self.domain.size)
+
+    def shrunk(self, state: DescentState, factor: Array) -> DescentState:
+        return state._replace(curvature=factor**2 * state.curvature + (1 - factor**2) * self._first_curvature)
 
     def act(self, state: DescentState, context: Array | None, key: Array) -> Decision:
         return self._optimistic(state, context, state.curvature)
@@ -78,7 +96,8 @@ class OnlineNewtonStep(SecondOrder):
         return self._step(state, decision, feedback, self.domain.origin)
 
     def _step(self, state: DescentState, decision: Decision, losses: Array, anchor: Array) -> DescentState:
-        gradient, square = self._gradient(decision, losses, self.eta, anchor)
+        state = self.in_present_units(state, losses)
+        gradient, square = self._gradient(decision, self.rescaled(state.memory, losses), self.eta, anchor)
         point = self.domain.step(state.point, gradient, state.curvature, self.radius)
         return DescentState(point, state.curvature + self.eta * square, self.remember(state.memory, losses))
 
@@ -93,10 +112,10 @@ class MetaGradBase(OnlineNewtonStep):
 
     Guarantee:
         Regret Õ(r/η + η Σₜ ⟨u − w̄ₜ, ℓₜ − mₜ⟩²) against every u, for errors of rank r and the master's plays
-        w̄.
+        w̄, with the published constants.
 
     Departures:
-        The constants are those of the appendix, which the proofs use, not of section 2.5.
+        Those of `OnlineNewtonStep`.
 
     Reference:
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, Algorithm 36 and Lemma 23.

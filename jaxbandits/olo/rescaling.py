@@ -1,0 +1,60 @@
+"""Losses measured against the longest seen so far, since a world's bound may be far too wide."""
+
+from abc import abstractmethod
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbandits.core.domains import Simplex
+from jaxbandits.core.olo import OLOLearner
+from jaxbandits.core.predictions import Predicting
+from jaxbandits_kernels.solvers.numerics import rarely
+
+# A shorter vector may be no more than rounding error.
+_SHORTEST = 1e-6
+
+
+class Rescaling(Predicting, OLOLearner, kw_only=True):
+    """With `rescales`, ℓ and m are divided by the greatest length of ℓ so far, or their own if that is more.
+
+    On a simplex their mean is taken away first, since it changes no regret. The memory holds the squared
+    length.
+    """
+
+    rescales: bool | None = None
+
+    def empty_memory(self, size: int) -> Any:
+        memory = super().empty_memory(size)
+        return (memory, jnp.asarray(_SHORTEST**2, float)) if self.rescales else memory
+
+    def predict(self, memory: Any, context: Any) -> Array | None:
+        prediction = super().predict(memory[0] if self.rescales else memory, context)
+        return None if prediction is None else self.rescaled(memory, prediction)
+
+    def remember(self, memory: Any, losses: Array) -> Any:
+        if not self.rescales:
+            return super().remember(memory, losses)
+        return super().remember(memory[0], losses), self._measure(memory, losses)[1]
+
+    def rescaled(self, memory: Any, losses: Array) -> Array:
+        if not self.rescales:
+            return losses
+        centred, square = self._measure(memory, losses)
+        return centred * jax.lax.rsqrt(square)
+
+    def in_present_units(self, state: Any, losses: Array) -> Any:
+        """If `losses` are the longest yet, what was learnt from earlier ones shrinks to match."""
+        if not self.rescales:
+            return state
+        ratio = state.memory[1] / self._measure(state.memory, losses)[1]
+        return rarely(ratio < 1, lambda own: self.shrunk(own, jnp.sqrt(ratio)), state)
+
+    @abstractmethod
+    def shrunk(self, state: Any, factor: Array) -> Any:
+        """`state`, with its sums taken over losses `factor` times as long."""
+
+    def _measure(self, memory: Any, losses: Array) -> tuple[Array, Array]:
+        centred = losses - losses.mean() if isinstance(self.domain, Simplex) else losses
+        return centred, jnp.maximum(memory[1], centred @ centred)
