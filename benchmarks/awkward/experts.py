@@ -76,7 +76,7 @@ def over_grid(master: Any) -> Contender:
 
 RATES = [0.03, 0.3, 3, 30, 300]
 CONTENDERS = {
-    "MsMwC": contender(experts.MsMwC(), correction=around(1 / 8), log_factor=[1, 3, 10, 30, 100]),
+    "MsMwC": contender(experts.MsMwC(), correction=around(0.15), log_factor=[1, 3, 10, 30, 100]),
     "PriorMaster": over_grid(experts.PriorMaster()),
     "MultiScaleMaster": over_grid(experts.MultiScaleMaster()),
     "SwitchingMaster": over_grid(experts.SwitchingMaster()),

@@ -75,7 +75,7 @@ class MultiScaleMaster(OverMsMwC):
         scales: c, up to a factor: the largest stands for the environment's bound. By default they are the
             environment's own, or all equal.
         rate_scale, correction, prediction, constants: As in `PriorMaster`. The practical `rate_scale` is
-            4,096.
+            4,096 for equal scales. For unlike ones it is 256, and `correction` is 1/8.
 
     Example:
         >>> learner = jb.experts.MultiScaleMaster(scales=[1, 10, 100])
@@ -120,8 +120,10 @@ class MultiScaleMaster(OverMsMwC):
         return 1.0
 
     def resolve(self, problem: Problem) -> Self:
-        if self.shift is None and self._has_unlike_scales:
-            return self.replace(shift="none").resolve(problem)
+        if self._has_unlike_scales and self.constants == "practical":
+            # Without a shift, only the correction keeps a lucky expert of a large scale from taking the weight.
+            own = self.with_defaults(shift="none", rate_scale=256, correction=1 / 8)
+            return super(MultiScaleMaster, own).resolve(problem)
         if self.scales is not None:
             return super().resolve(problem)
         scales = np.ones(problem.actions) if problem.scales is None else problem.scales
@@ -146,7 +148,7 @@ class SwitchingMaster(OverMsMwC):
     Args:
         floor: The master's floor; by default 1/T.
         rate_scale, correction, prediction, shift, constants: As in `PriorMaster`. The practical
-            `rate_scale` is 2,048, and `correction` 1/8.
+            `rate_scale` is 1,024, and `correction` 1/8.
 
     Example:
         >>> learner = jb.experts.SwitchingMaster(shift="mix")
@@ -163,7 +165,7 @@ class SwitchingMaster(OverMsMwC):
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, (2.9) and Theorem 5.
     """
 
-    presets: ClassVar[Presets] = grid_presets(rate_scale=2048, correction=1 / 8)
+    presets: ClassVar[Presets] = grid_presets(rate_scale=1024, correction=1 / 8)
     smooth = ("feedback",)
 
     def resolve(self, problem: Problem) -> Self:

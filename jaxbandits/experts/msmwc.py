@@ -89,7 +89,7 @@ class MsMwC(Shifting, ExpertLearner):
         max_rate: The cap on the rates; published, 1/64, or 1/128 with both a prediction and a shift. That
             binds for tens of thousands of rounds. The practical one, a million, leaves the rates free to
             follow the size of the errors.
-        correction: The factor of the correction term; published, 32; practical, 1/8.
+        correction: The factor of the correction term; published, 32; practical, 0.15.
         floor: The least weight; by default 1/(dT), for d experts and horizon T.
         log_factor: The numerator in the rates; by default ln(dT).
         eta: Fixed rates, one for all experts or one each, in place of the adaptive ones.
@@ -130,7 +130,7 @@ class MsMwC(Shifting, ExpertLearner):
     shifts: ClassVar[tuple[str, ...]] = (*Shifting.shifts, "level")
     presets: ClassVar[Presets] = {
         "published": {"correction": 32, "shift": "none", "counts_round": False},
-        "practical": {"correction": 0.125, "shift": "level", "counts_round": True, "max_rate": LOOSE_CAP},
+        "practical": {"correction": 0.15, "shift": "level", "counts_round": True, "max_rate": LOOSE_CAP},
     }
 
     @property
@@ -175,7 +175,8 @@ class MsMwC(Shifting, ExpertLearner):
         self, state: MsMwCState, decision: Decision, feedback: Array, anchor: Array
     ) -> MsMwCState:
         errors = surprise(feedback, decision.info["prediction"])
-        shift, level = self.shift_of(errors, anchor), state.level
+        level = state.level
+        shift = self.shift_of(errors, anchor if level is None else decision.action)
         if level is not None:
             # The mean starts again in round 2, since the prediction of round 1 may miss by a whole offset.
             shift = level[1] + (shift - level[1]) / jnp.maximum(level[0], 1).astype(float)

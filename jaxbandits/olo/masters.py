@@ -17,7 +17,7 @@ from jaxbandits.experts.master import MasterState
 from jaxbandits.experts.msmwc import Presets
 from jaxbandits.olo.adagrad import AdaGrad
 from jaxbandits.olo.descent import GradientDescent
-from jaxbandits.olo.newton import MetaGradBase, OnlineNewtonStep
+from jaxbandits.olo.newton import RANGE_HINTS, MetaGradBase, OnlineNewtonStep
 from jaxbandits.olo.rescaling import Rescaling
 
 Grid = tuple[Learner, Any, dict[str, Any]]
@@ -80,7 +80,9 @@ class _RadiusMaster(_DomainMaster):
     def radii(self) -> np.ndarray:
         assert self.min_radius is not None
         widest = doublings(self.reach)
-        return np.arange(min(math.floor(math.log2(self.min_radius)), widest), widest + 1)
+        powers = np.arange(min(math.floor(math.log2(self.min_radius)), widest), widest + 1)
+        # Rounding the reach up would make the rates depend on the domain's units.
+        return powers if self.constants == "published" else np.minimum(powers, math.log2(self.reach))
 
 
 class NewtonMaster(_RadiusMaster):
@@ -96,8 +98,8 @@ class NewtonMaster(_RadiusMaster):
         correction: That of the master and of its members; published, 32.
         rescales: Whether losses are measured against the longest so far, or the world's bound (published).
         shift: "mix" measures the master's correction from its own play; published, "none".
-        constants: "published", or "practical", which has the largest radius alone, `rescales`, the shift, and
-            a calibrated `rate_scale` and `correction`.
+        constants: "published", or "practical", which has the domain's reach as its one radius, `rescales`, the shift, the
+            practical `range_hint` in the members, and a calibrated `rate_scale` and `correction`.
         prediction: "none", "hint", "last" or "mean".
 
     Example:
@@ -115,7 +117,7 @@ class NewtonMaster(_RadiusMaster):
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, (A.6) and Theorem 6.
     """
 
-    presets: ClassVar[Presets] = _presets(rate_scale=8, correction=1 / 8)
+    presets: ClassVar[Presets] = _presets(rate_scale=32, correction=1 / 4)
     smooth = ("feedback",)
 
     def published_radius(self, problem: Problem) -> float:
@@ -125,7 +127,9 @@ class NewtonMaster(_RadiusMaster):
         radii, slowdowns = _every(self.radii, from_one_to(problem.horizon))
         rates = self.rate_scale / (64 * radii * slowdowns)
         return (
-            OnlineNewtonStep(range_hint=1, correction=self.correction, constants="published"),
+            OnlineNewtonStep(
+                range_hint=RANGE_HINTS[self.constants], correction=self.correction, constants="published"
+            ),
             rates,
             {"eta": 3 * rates, "radius": radii},
         )
@@ -152,7 +156,7 @@ class GradientMaster(_RadiusMaster):
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, (A.7) and Theorem 7.
     """
 
-    presets: ClassVar[Presets] = _presets(rate_scale=128, correction=1 / 2)
+    presets: ClassVar[Presets] = _presets(rate_scale=96, correction=1 / 2)
     smooth = ("feedback",)
 
     def grid(self, problem: Problem) -> Grid:
@@ -219,14 +223,14 @@ class MetaGradMaster(_DomainMaster):
         constants.
 
     Departures:
-        The default constants are practical ones, with rescaled losses and k ≤ ⌈log₂ 2T⌉. Losses are halved
-        for a prediction.
+        The default constants are practical ones, with rescaled losses, a smaller range hint and
+        k ≤ ⌈log₂ 2T⌉. Losses are halved for a prediction.
 
     Reference:
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, (A.9) and Theorem 9.
     """
 
-    presets: ClassVar[Presets] = _presets(rate_scale=8, correction=1 / 2, published_shift="mix")
+    presets: ClassVar[Presets] = _presets(rate_scale=24, correction=1 / 2, published_shift="mix")
     smooth = ("feedback",)
 
     @property
@@ -238,7 +242,9 @@ class MetaGradMaster(_DomainMaster):
         span = 2 * problem.horizon * (self.reach if self.constants == "published" else 1)
         rates = self.rate_scale / (64 * self.reach * 2.0 ** from_one_to(span))
         return (
-            MetaGradBase(range_hint=1, correction=self.correction, constants="published"),
+            MetaGradBase(
+                range_hint=RANGE_HINTS[self.constants], correction=self.correction, constants="published"
+            ),
             rates,
             {"eta": 4 * rates},
         )

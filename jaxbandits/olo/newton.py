@@ -15,6 +15,9 @@ from jaxbandits.experts.msmwc import Presets
 from jaxbandits.olo.descent import DescentState, WithinRadius
 from jaxbandits.olo.rescaling import Rescaling
 
+# A smaller one lengthens the first steps, but would be lost to rounding in float32.
+RANGE_HINTS = {"published": 1, "practical": 1 / 4}
+
 
 class SecondOrder(WithinRadius, WithConstants, kw_only=True):
     """A learner that follows the gradient of ⟨w, ℓ⟩ + (correction/2) · rate · ⟨w − anchor, ℓ − m⟩²."""
@@ -70,8 +73,9 @@ class OnlineNewtonStep(Rescaling, SecondOrder):
     smooth = ("feedback", "eta", "range_hint", "correction", "radius")
 
     def resolve(self, problem: Problem) -> Self:
-        hint, factor = (1, 1) if self.constants == "published" else (1 / 4, 8)
-        learner = super().resolve(problem).with_defaults(range_hint=hint * (1 + self.predicts))
+        hint = RANGE_HINTS[self.constants] * (1 + self.predicts)
+        learner = super().resolve(problem).with_defaults(range_hint=hint)
+        factor = 1 if self.constants == "published" else 8
         balanced = math.sqrt(problem.actions * math.log(max(problem.horizon, 2)) / (16 * problem.horizon))
         return learner.with_defaults(
             eta=factor * min(1 / 64, balanced) / (learner.reach * learner.range_hint)

@@ -12,6 +12,7 @@ from tests.learners import literal_experts as literal
 RANDOM = np.random.default_rng(0)
 LOSSES = RANDOM.uniform([-1, -0.1, -0.5, 0.5], [0.6, 0.1, 0.9, 1], (300, 4))
 HINTS = np.clip(LOSSES + RANDOM.normal(0, 0.2, LOSSES.shape), -1, 1)
+PUBLISHED = {"constants": "published"}
 
 
 def world(losses=LOSSES, hints=HINTS, bound=1):
@@ -36,7 +37,7 @@ def predicted(learner, horizon=300):
 )
 def test_msmwc_follows_the_thesis(prediction, shift, float64):
     learner, printed = (
-        MsMwC(prediction=prediction, shift=shift),
+        MsMwC(prediction=prediction, shift=shift, **PUBLISHED),
         1 / 128 if prediction == "hint" and shift == "mix" else 1 / 64,
     )
     for ours, constants in (
@@ -47,8 +48,29 @@ def test_msmwc_follows_the_thesis(prediction, shift, float64):
         np.testing.assert_allclose(history(ours, world(), 300).actions, list(expected), rtol=1e-8)
 
 
+@pytest.mark.parametrize("prediction", ["none", pytest.param("last", marks=pytest.mark.slow)])
+def test_the_practical_msmwc_follows_its_docstring(prediction, float64):
+    learner = MsMwC(prediction=prediction)
+    run, squares, own = history(learner, world(), 100), np.zeros(4), []
+    auxiliary, rates = np.full(4, 1 / 4), np.full(4, 1e6)
+    for loss, hint, play in zip(LOSSES, predicted(learner, 100), run.actions, strict=False):
+        np.testing.assert_allclose(play, literal.entropy_step(auxiliary, hint, rates, 1 / 400), rtol=1e-7)
+        own.append(play @ (loss - hint))
+        errors = loss - hint - np.mean(own[1:] or own)
+        squares += errors**2
+        rates = np.sqrt(np.log(400) / squares)
+        auxiliary = literal.entropy_step(auxiliary, loss + 0.15 * rates * errors**2, rates, 1 / 400)
+
+
+def test_a_master_with_adaptive_rates_is_msmwc_over_its_bases(float64):
+    run = history(MsMwCMaster(), jb.envs.Table(losses=abs(LOSSES)), 100)
+    of_bases = jb.envs.Table(losses=np.einsum("tki,ti->tk", run.info["plays"], abs(LOSSES[:100])))
+    alone = history(MsMwC(shift="mix", correction=1 / 32), of_bases, 100)
+    np.testing.assert_allclose(run.info["weights"], alone.actions, rtol=1e-7)
+
+
 def test_rates_part_and_the_floor_binds(float64):
-    run = history(MsMwC(max_rate=1.0, correction=0.5), world(), 300)
+    run = history(MsMwC(max_rate=1.0, correction=0.5, **PUBLISHED), world(), 300)
     assert run.info["rates"][-1, 1] == 1 > 3 * run.info["rates"][-1, 3]
     assert run.actions.min() == pytest.approx(1 / 1200)
 
@@ -56,8 +78,8 @@ def test_rates_part_and_the_floor_binds(float64):
 def test_the_correction_prefers_a_steady_expert(float64):
     noisy = np.resize([1, -1, -1, 1, -1], 2000)
     env = jb.envs.Table(losses=np.column_stack([noisy, 0 * noisy]), bounds=(-1, 1))
-    assert history(MsMwC(), env, 2000).actions[-1, 1] > 0.99
-    assert history(MsMwC(correction=0), env, 2000).actions[-1, 1] < 0.01
+    assert history(MsMwC(**PUBLISHED), env, 2000).actions[-1, 1] > 0.99
+    assert history(MsMwC(correction=0, **PUBLISHED), env, 2000).actions[-1, 1] < 0.01
 
 
 PRIOR = np.array([5.0, 0, 1, 2])
@@ -85,8 +107,9 @@ PRIOR = np.array([5.0, 0, 1, 2])
     ids=lambda value: repr(value) if isinstance(value, jb.Learner) else "",
 )
 def test_masters_follow_the_thesis(learner, transcription, scale, float64):
-    paper, run = transcription(), history(learner, world(), 100)
-    expected = literal.played(paper, scale * LOSSES[:100], scale * predicted(learner, 100), learner.shift)
+    paper, run = transcription(), history(learner.replace(**PUBLISHED), world(), 100)
+    shift = learner.shift or "none"
+    expected = literal.played(paper, scale * LOSSES[:100], scale * predicted(learner, 100), shift)
     np.testing.assert_allclose(run.actions, list(expected), rtol=1e-8)
     np.testing.assert_allclose(run.info["weights"][-1], paper.weights, rtol=1e-8)
     if isinstance(learner, experts.SwitchingMaster):
@@ -96,7 +119,9 @@ def test_masters_follow_the_thesis(learner, transcription, scale, float64):
 def test_the_multi_scale_master_follows_the_thesis(float64):
     scales = np.array([0.03, 0.1, 5, 256])
     losses, hints = scales * LOSSES[:100], scales * HINTS[:100]
-    run = history(experts.MultiScaleMaster(scales, prediction="hint"), world(losses, hints, 256), 100)
+    run = history(
+        experts.MultiScaleMaster(scales, prediction="hint", **PUBLISHED), world(losses, hints, 256), 100
+    )
     expected = literal.played(literal.multi_scale_master(scales, 100), losses, hints)
     np.testing.assert_allclose(run.actions, list(expected), rtol=1e-7)
     assert (run.info["plays"][:, 0] == [1, 0, 0, 0]).all() and (run.info["plays"][:, -1] > 0).all()
@@ -104,7 +129,7 @@ def test_the_multi_scale_master_follows_the_thesis(float64):
 
 def test_the_unknown_range_master_clips_drops_members_and_restarts(float64):
     losses = LOSSES[:40] * np.repeat([1, 5, 30, 4000, 9000], 8)[:, None]
-    learner, env = experts.UnknownRangeMaster(2.0, prediction="mean"), world(losses, bound=1e4)
+    learner, env = experts.UnknownRangeMaster(2.0, prediction="mean", **PUBLISHED), world(losses, bound=1e4)
     run = history(learner, env, 40)
     expected = literal.unknown_range(losses, literal.predictions("mean", losses), 2.0)
     np.testing.assert_allclose(run.actions, list(expected), rtol=1e-7)
@@ -127,7 +152,7 @@ def test_a_master_of_unlike_bases(float64):
         [experts.Hedge(eta=0.1), experts.Hedge(eta=1), experts.MLpol(), MsMwC(prediction="hint")],
     )
     env, rates = jb.envs.Table(losses=losses), np.array([0.01, 0.02, 0.03, 0.005])
-    run = history(MsMwCMaster(bases, rates, prediction="last"), env, 100)
+    run = history(MsMwCMaster(bases, rates, prediction="last", **PUBLISHED), env, 100)
     alone = [history(base, env, 100).actions for base in (*bases[:3], MsMwC(prediction="last"))]
     np.testing.assert_allclose(run.info["plays"], np.stack(alone, 1), rtol=1e-9)
     g, h = (
@@ -154,7 +179,11 @@ def random_tables(seed, horizon=400):
 def test_lemma_1_in_every_round_and_in_total(seed, float64):
     """With −28, which the proof gives, in place of the printed −16."""
     losses, hints, random = random_tables(seed)
-    run = history(MsMwC(prediction="hint", log_factor=10 ** random.uniform(-3, 0)), world(losses, hints), 400)
+    run = history(
+        MsMwC(prediction="hint", log_factor=10 ** random.uniform(-3, 0), **PUBLISHED),
+        world(losses, hints),
+        400,
+    )
     eta, squares = run.info["rates"], (losses - hints) ** 2
     auxiliary = np.vstack([run.info["auxiliary"], run.final_state.point.weights])
     assert (32 * eta * abs(losses - hints) <= 1).all()
@@ -175,7 +204,7 @@ def test_theorem_2_at_every_round(seed, float64):
     losses, hints, random = random_tables(seed)
     eta = 2.0 ** -random.uniform(6, 9, 3)
     bases = [MsMwC(eta=rate, correction=0, prediction="hint") for rate in 10 ** random.uniform(-3, 0.5, 3)]
-    run = history(MsMwCMaster(bases, eta, prediction="hint"), world(losses, hints), 400)
+    run = history(MsMwCMaster(bases, eta, prediction="hint", **PUBLISHED), world(losses, hints), 400)
     g, errors = (np.einsum("tki,ti->tk", run.info["plays"], rows) for rows in (losses, losses - hints))
     assert (32 * eta * abs(errors) <= 1).all()
     bound = (
@@ -215,6 +244,9 @@ def test_exact_gradients(learner, name):
         (lambda: MsMwCMaster(rates=[0.1]), "each of 2 bases"),
         (lambda: MsMwCMaster(floor=0.6), "It has 2 members"),
         (lambda: experts.MultiScaleMaster(shift="mix"), "takes no shift"),
+        (lambda: experts.MultiScaleMaster([1, 2, 2], shift="mix"), "takes no shift"),
+        (lambda: experts.PriorMaster(shift="level"), "shift"),
+        (lambda: MsMwC(eta=0.1, counts_round=True), "counts_round has no effect"),
     ],
 )
 def test_bad_input(make, message, arms):

@@ -56,6 +56,9 @@ def world(domain, losses=LOSSES):
     ids=lambda value: repr(value) if isinstance(value, jb.Learner) else "",
 )
 def test_base_learners_follow_the_thesis(learner, transcription, domain, float64):
+    if hasattr(learner, "constants"):
+        learner = learner.replace(constants="published")
+
     def step(start, gradient, matrix):
         return (
             literal.constrained_step(domain, domain.origin + start, gradient, matrix, learner.radius)
@@ -86,6 +89,21 @@ def test_masters_follow_the_thesis(master, grid, horizon, float64):
     np.testing.assert_allclose(run.info["plays"][-1], paper.plays, rtol=1e-7, atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    "learner", [olo.OnlineNewtonStep(), pytest.param(olo.NewtonMaster(), marks=pytest.mark.slow)], ids=repr
+)
+def test_a_longer_loss_shrinks_the_curvature_of_earlier_ones(learner, float64):
+    losses = LOSSES * np.repeat([1e-3, 1], 30)[:, None]
+    learner, env = learner.replace(correction=0), world(Ball(3), losses)
+    state, scaled = history(learner, env, 60).final_state, losses / np.linalg.norm(losses, axis=1).max()
+    if isinstance(learner, olo.NewtonMaster):
+        state, scaled = state.members[0], scaled / 2
+        eta = 3 * learner.resolve(env.problem("olo", 60)).member_rates[:, None, None]
+    else:
+        eta = 1 / 2
+    np.testing.assert_allclose(state.curvature, eta * (np.eye(3) / 2 + scaled.T @ scaled), rtol=1e-9)
+
+
 def test_the_sizes_of_the_published_grids():
     problem = jb.envs.OnDomain(jb.envs.LowRank(5), Ball(5)).problem("olo", 10_000)
     masters = (olo.NewtonMaster, olo.AdaGradMaster)
@@ -100,7 +118,11 @@ def test_a_grid_that_cannot_fit_is_refused():
 
 @pytest.mark.slow
 def test_a_master_of_any_bases_on_a_domain(float64):
-    bases = [olo.GradientDescent(eta=0.01), olo.GradientDescent(eta=0.3), olo.MetaGradBase(eta=0.05)]
+    bases = [
+        olo.GradientDescent(eta=0.01),
+        olo.GradientDescent(eta=0.3),
+        olo.MetaGradBase(eta=0.05, constants="published"),
+    ]
     step = literal.within(1)
     copies = (
         literal.OptGD(3, step, 0.01),
@@ -108,7 +130,9 @@ def test_a_master_of_any_bases_on_a_domain(float64):
         literal.ONS(3, step, 0.05, offset=True),
     )
     paper = Master(list(zip([0.01, 0.02, 0.03], copies, strict=True)))
-    run = history(jb.experts.MsMwCMaster(bases, [0.01, 0.02, 0.03]), world(Ball(3)), 60)
+    run = history(
+        jb.experts.MsMwCMaster(bases, [0.01, 0.02, 0.03], constants="published"), world(Ball(3)), 60
+    )
     np.testing.assert_allclose(run.actions, list(played(paper, LOSSES, 0 * LOSSES)), atol=1e-10)
 
 

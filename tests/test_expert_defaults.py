@@ -1,0 +1,90 @@
+"""The full-information learners' defaults, on the fused back end, in worlds that they were not chosen for."""
+
+import numpy as np
+import pytest
+
+from benchmarks.awkward import experts as awkward_experts
+from benchmarks.awkward import olo as awkward_olo
+from benchmarks.awkward.scoring import REPORT_SEEDS, Score
+from benchmarks.awkward.scoring import regrets as scored
+from jaxbandits import domains, envs, experts, olo
+from tests.helpers import history, regrets
+from tests.marks import slow_except
+
+OVER_EXPERTS = [
+    experts.MsMwC(),
+    experts.PriorMaster(),
+    experts.MultiScaleMaster(),
+    experts.SwitchingMaster(),
+    experts.UnknownRangeMaster(),
+    experts.MsMwCMaster(),
+]
+ON_DOMAINS = [
+    olo.OnlineNewtonStep(),
+    olo.AdaGrad(),
+    olo.NewtonMaster(),
+    olo.GradientMaster(),
+    olo.MetaGradMaster(),
+]
+
+
+def regret(learner, env, horizon=10_000, runs=8):
+    return regrets(learner, env, horizon, runs, backend="fused").mean()
+
+
+@pytest.mark.parametrize("learner", slow_except(OVER_EXPERTS, "MsMwC(", "PriorMaster("), ids=repr)
+def test_a_noisy_best_expert_beside_a_steady_one(learner):
+    """Uniform play has 1,000, and Hedge 56."""
+    assert regret(learner, envs.ScaledExperts(scales=[1, 0], biases=[-0.2, 0])) < 56
+
+
+@pytest.mark.parametrize(
+    ("setting", "name", "seeds"),
+    [
+        (awkward_experts, "MsMwC", [0, 1, 4, 5]),
+        pytest.param(awkward_experts, "PriorMaster", [0, 1, 5], marks=pytest.mark.slow),
+        (awkward_olo, "OnlineNewtonStep", [3, 4]),
+        pytest.param(awkward_olo, "NewtonMaster", [3, 4], marks=pytest.mark.slow),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_sample_of_awkward_worlds(setting, name, seeds):
+    draws = [setting.draw(REPORT_SEEDS[place]) for place in seeds]
+    table = scored(setting.CONTENDERS[name], setting.UNIFORM, draws, setting.HORIZON, setting.RUNS)
+    assert np.less(Score.of(table), [1, 2, 5, 2]).all(), table
+
+
+@pytest.mark.parametrize("learner", slow_except(OVER_EXPERTS, "MsMwC("), ids=repr)
+def test_fast_rates_still_hedge_against_an_adversary(learner):
+    """Follow the Leader's regret is T/2 in both worlds."""
+    horizon = 40_000
+    alternating = np.resize(np.eye(2), (horizon, 2))
+    alternating[0] /= 2
+    for env in (envs.Table(losses=alternating), envs.PunishFavourite(2)):
+        assert regret(learner, env, horizon, 1) < 6 * horizon**0.5
+
+
+@pytest.mark.parametrize("learner", slow_except([*ON_DOMAINS, olo.GradientDescent()], "GradientD"), ids=repr)
+def test_an_offset_on_a_simplex_changes_nothing(learner):
+    def on(offset):
+        means = offset + np.array([0.4, 0.5, 0.6, 0.6])
+        source = envs.Gaussian(losses=means, sigma=0.2, bounds=(offset, offset + 1))
+        return regret(learner, envs.OnDomain(source, domains.Simplex(4)), 500)
+
+    assert on(1000) == pytest.approx(on(0), rel=1e-3)
+
+
+@pytest.mark.parametrize("learner", slow_except(ON_DOMAINS, "OnlineNewtonStep("), ids=repr)
+def test_a_wide_bound_does_not_slow_a_learner_on_a_domain(learner):
+    def on(bound):
+        source = envs.Gaussian(losses=[0.1, -0.05], sigma=0.1, bounds=(-bound, bound))
+        return regret(learner, envs.OnDomain(source, domains.Ball(2)), 1000)
+
+    assert on(100) == pytest.approx(on(1), rel=0.1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("learner", ON_DOMAINS[:2], ids=repr)
+def test_float32_survives_losses_of_low_rank(learner):
+    env = envs.OnDomain(envs.LowRank(3, rank=1, bias=0.05), domains.Ball(3))
+    assert np.isfinite(history(learner, env, 10_000).actions).all()
