@@ -39,7 +39,7 @@ def test_regret_follows_the_best_experts_path_length():
 def test_regret_follows_the_best_experts_scale():
     def on(learner, scale):
         return regrets(
-            learner, envs.ScaledExperts(scales=[1] + [scale] * 9, biases=[0] + [0.2] * 9), 5000, 16
+            learner, envs.ScaledExperts(scales=[1] + [scale] * 9, biases=[0] + [0.2] * 9), 5000, 64
         )
 
     assert_below(on(experts.MultiScaleMaster(), 1000), on(experts.MultiScaleMaster(), 1))

@@ -84,7 +84,7 @@ class MultiScaleMaster(OverMsMwC):
         Regret Õ(cᵢ + √Σₜ (ℓₜ,ᵢ − mₜ,ᵢ)²) against each expert i of scale cᵢ, with the published constants.
 
     Departures:
-        The default constants are practical ones. Below four rounds, √T counts as 2.
+        The default constants are practical ones, with 4√T for √T. Below four rounds, √T counts as 2.
 
     Reference:
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, (2.8) and Theorem 4.
@@ -121,7 +121,7 @@ class MultiScaleMaster(OverMsMwC):
 
     def resolve(self, problem: Problem) -> Self:
         if self._has_unlike_scales and self.constants == "practical":
-            # Without a shift, only the correction keeps a lucky expert of a large scale from taking the weight.
+            # Without a shift, only the correction keeps the weight from a lucky expert of a large scale.
             own = self.with_defaults(shift="none", rate_scale=256, correction=1 / 8)
             return super(MultiScaleMaster, own).resolve(problem)
         if self.scales is not None:
@@ -133,6 +133,8 @@ class MultiScaleMaster(OverMsMwC):
     def grid(self, problem: Problem) -> tuple[Learner, Any, dict[str, Any]]:
         check_prior("MultiScaleMaster's scales", self.scales, problem)
         scales, span = np.array(self.scales) / max(self.scales), max(2, math.sqrt(problem.horizon))
+        # The practical rates are all larger, so the grid must reach further down.
+        span *= 1 if self.constants == "published" else 4
         powers = np.arange(doublings(scales.min()), doublings(span) + 1)
         is_within = scales <= 2.0 ** powers[:, None]
         is_needed = (is_within & (2.0 ** powers[:, None] <= scales * span)).any(1)

@@ -98,8 +98,8 @@ class NewtonMaster(_RadiusMaster):
         correction: That of the master and of its members; published, 32.
         rescales: Whether losses are measured against the longest so far, or the world's bound (published).
         shift: "mix" measures the master's correction from its own play; published, "none".
-        constants: "published", or "practical", which has the domain's reach as its one radius, `rescales`, the shift, the
-            practical `range_hint` in the members, and a calibrated `rate_scale` and `correction`.
+        constants: "published", or "practical", which has the domain's reach as its one radius, `rescales`,
+            the shift, its members' practical `range_hint`, and a calibrated `rate_scale` and `correction`.
         prediction: "none", "hint", "last" or "mean".
 
     Example:
