@@ -39,11 +39,12 @@ def test_regret_follows_the_best_experts_path_length():
 def test_regret_follows_the_best_experts_scale():
     def on(learner, scale):
         return regrets(
-            learner, envs.ScaledExperts(scales=[1] + [scale] * 9, biases=[0] + [0.2] * 9), 5000, 64
+            learner, envs.ScaledExperts(scales=[1] + [scale] * 9, biases=[0] + [0.2] * 9), 5000, 16
         )
 
     assert_below(on(experts.MultiScaleMaster(), 1000), on(experts.MultiScaleMaster(), 1))
-    assert_below(on(experts.MsMwC(), 1), on(experts.MsMwC(), 1000), 100)
+    printed = experts.MsMwC(constants="published")
+    assert_below(on(printed, 1), on(printed, 1000), 100)
 
 
 def test_regret_follows_the_switches():

@@ -43,7 +43,7 @@ def test_a_noisy_best_expert_beside_a_steady_one(learner):
     [
         (awkward_experts, "MsMwC", [1, 4]),
         pytest.param(awkward_experts, "PriorMaster", [0, 1], marks=pytest.mark.slow),
-        (awkward_olo, "OnlineNewtonStep", [3]),
+        (awkward_olo, "OnlineNewtonStep", [3, 4]),
         pytest.param(awkward_olo, "NewtonMaster", [3], marks=pytest.mark.slow),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
