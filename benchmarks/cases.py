@@ -70,8 +70,10 @@ def _bandits() -> Iterator[Study]:
 
 def _full_information() -> Iterator[Study]:
     sizes = [(w.arms(10), 10_000), (w.arms(257), 1000), (w.arms(2), 10_000), (w.arms(10_000), 50)]
-    for study in _each(experts, "MsMwC", sizes, rivals=NUMBA):
+    # The Numba loop has the published constants.
+    for study in _sizes("experts", "MsMwC", experts.MsMwC(constants="published"), sizes, rivals=NUMBA):
         yield replace(study, least={"Numba": 4}) if study.size == "small" else study
+    yield from _sizes("experts", "MsMwC(practical)", experts.MsMwC(), sizes[:2])
     sizes = [(w.arms(10), 3000), (w.arms(257), 300)]
     yield from _each(experts, "Hedge OptimisticHedge AdaHedge FixedShare FollowTheLeader", sizes)
     yield from _each(experts, "Prod AdaptMLProd MLpol Squint MsMwCMaster", sizes)

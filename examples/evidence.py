@@ -35,6 +35,11 @@ def both_constants(learner: jb.Learner, name: str | None = None) -> Lineup:
     return {Label(name, each): learner.replace(constants=each) for each in ("published", "practical")}
 
 
+def published(learner: jb.Learner) -> Lineup:
+    """For a study that is run with the published constants alone."""
+    return {Label(type(learner).__name__, "published"): learner.replace(constants="published")}
+
+
 def one_set(learner: jb.Learner, name: str | None = None) -> Lineup:
     """For a learner that has no second set of constants."""
     return {Label(name or type(learner).__name__, "one set"): learner}

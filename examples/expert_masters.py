@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 import jaxbandits as jb
-from examples.evidence import Exponent, Ratio, baseline, one_set, play, report
+from examples.evidence import Exponent, Ratio, baseline, play, published, report
 from jaxbandits import envs, experts
 
 
 def prior(horizon: int, runs: int) -> Ratio:
     """Half of the prior is on the best of 64 experts."""
     is_best = np.arange(64) == 0
-    learners = one_set(experts.PriorMaster(prior=np.where(is_best, 63, 1)))
-    learners |= baseline(experts.PriorMaster(), "a uniform prior")
+    learners = published(experts.PriorMaster(prior=np.where(is_best, 63, 1)))
+    learners |= baseline(experts.PriorMaster(constants="published"), "a uniform prior")
     env = envs.Bernoulli(losses=np.where(is_best, 0.3, 0.7))
     return Ratio("A good prior", play(learners, [env], [horizon], runs), "a uniform prior")
 
@@ -28,7 +28,7 @@ def scales(horizon: int, runs: int) -> Exponent:
     def worlds(scale: float) -> list[jb.Environment]:
         return [envs.ScaledExperts(scales=[1] + [scale] * 9, biases=[0] + [0.2] * 9)]
 
-    learners = one_set(experts.MultiScaleMaster()) | baseline(experts.MsMwC())
+    learners = published(experts.MultiScaleMaster()) | baseline(experts.MsMwC(constants="published"))
     return Exponent("Others of scale c", play(learners, worlds, [1, 30, 1000], runs, horizon), 0, 1, size="c")
 
 
@@ -38,7 +38,7 @@ def switches(horizons: Sequence[int], runs: int) -> Exponent:
     def worlds(horizon: int) -> list[jb.Environment]:
         return [envs.SwitchingBest(4, 3, gap) for gap in (0.4, min(10 / horizon**0.5, 1))]
 
-    learners = one_set(experts.SwitchingMaster()) | baseline(experts.PriorMaster())
+    learners = published(experts.SwitchingMaster()) | baseline(experts.PriorMaster(constants="published"))
     learners |= baseline(experts.FixedShare(switches=3))
     return Exponent("Three switches", play(learners, worlds, horizons, runs), 1 / 2, 1)
 
@@ -49,7 +49,7 @@ def unknown_range(horizons: Sequence[int], runs: int) -> Exponent:
     def worlds(horizon: int) -> list[jb.Environment]:
         return [envs.Gaussian(losses=[0, gap, gap], sigma=100) for gap in (50, 1000 / horizon**0.5)]
 
-    learners = one_set(experts.UnknownRangeMaster()) | baseline(experts.AdaHedge())
+    learners = published(experts.UnknownRangeMaster()) | baseline(experts.AdaHedge())
     return Exponent("An unknown range", play(learners, worlds, horizons, runs), 1 / 2, 1)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import jaxbandits as jb
-from examples.evidence import Exponent, baseline, one_set, play, report
+from examples.evidence import Exponent, baseline, play, published, report
 from jaxbandits import envs, experts
 
 EXPERTS = 10
@@ -45,7 +45,7 @@ def smooth_best(horizon: int) -> list[jb.Environment]:
 def print_interval_regret(horizon: int, runs: int) -> None:
     """Theorem 29: a learner that trusts the noisy expert pays in the T^0.3 rounds after it turns bad."""
     turn, length = horizon // 2, round(horizon**0.3)
-    learners = [experts.MsMwC(), experts.FixedShare()]
+    learners = [experts.MsMwC(constants="published"), experts.FixedShare()]
     result = jb.simulate(learners, envs.IntervalTrap(turn), horizon, runs, checkpoints=[turn, turn + length])
     print(f"Mean regret in IntervalTrap's first {turn:,} rounds, and in the {length} after them:")
     for label, (before, after, _) in result.data["mean_regret"].to_pandas().iterrows():
@@ -54,8 +54,8 @@ def print_interval_regret(horizon: int, runs: int) -> None:
 
 def main(horizons: Sequence[int] = (10**4, 10**5, 10**6), runs: int = 32) -> pd.DataFrame:
     print_interval_regret(horizons[-2], runs)
-    plain = one_set(experts.MsMwC()) | baseline(experts.Hedge()) | baseline(experts.Prod())
-    predicting = one_set(experts.MsMwC(prediction="last")) | baseline(experts.OptimisticHedge())
+    plain = published(experts.MsMwC()) | baseline(experts.Hedge()) | baseline(experts.Prod())
+    predicting = published(experts.MsMwC(prediction="last")) | baseline(experts.OptimisticHedge())
     first = jb.Fixed(np.eye(EXPERTS)[0])
     smooth = play(predicting, smooth_best, horizons, runs, comparator=first)
     checks = [

@@ -27,11 +27,11 @@ pytestmark = pytest.mark.slow
 
 # For each study: its tiny size, a check, a row of it, and a row that has over twice that regret.
 STUDIES = {
-    "impossible_tuning": ({}, "A quiet best expert", ("MsMwC", "one set"), ("Prod", "baseline")),
+    "impossible_tuning": ({}, "A quiet best expert", ("MsMwC", "published"), ("Prod", "baseline")),
     "expert_masters": (
         {"horizons": (1000, 2000)},
         "Others of scale c",
-        ("MultiScaleMaster", "one set"),
+        ("MultiScaleMaster", "published"),
         ("MsMwC", "baseline"),
     ),
     "olo_masters": (

@@ -15,7 +15,7 @@ _PARAMETERS = {
     "Exp3": (jb.bandits.Exp3, "eta", 0.03),
     "UCB1": (jb.bandits.UCB1, "c", 0.5),
     "Hedge": (jb.experts.Hedge, "eta", 0.1),
-    "MsMwC": (jb.experts.MsMwC, "max_rate", 0.02),
+    "MsMwC": (partial(jb.experts.MsMwC, constants="published"), "max_rate", 0.02),
 }
 
 

@@ -87,7 +87,10 @@ def description(name: str) -> str:
     if dataclasses.is_dataclass(made) and (fields := dataclasses.fields(made)):
         parts.append("\n".join(["Fields:", *map(_field, fields)]))
     for preset, values in getattr(made, "presets", {}).items():
-        parts.append(_names(preset, [f"{field}={value:.4g}" for field, value in values.items()]))
+        shown = (
+            repr(value) if isinstance(value, str | bool) else f"{value:.4g}" for value in values.values()
+        )
+        parts.append(_names(preset, [f"{field}={text}" for field, text in zip(values, shown, strict=True)]))
     if hasattr(made, "read"):
         parts.append(
             f"With a path, as {name}.read:\n{textwrap.indent(inspect.getdoc(made.read) or '', '    ')}"

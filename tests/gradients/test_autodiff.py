@@ -14,7 +14,7 @@ from tests.helpers import assert_mean, regrets
 LOSSES = np.random.default_rng(0).uniform([-0.9, -0.1, -0.5, 0.5], [0.6, 0.1, 0.9, 0.9], (107, 4))
 TABLE, COINS = jb.envs.Table(losses=LOSSES, bounds=(-1, 1)), jb.envs.Bernoulli(losses=[0.3, 0.5, 0.9])
 # Its floor binds, and only some of its rates are capped.
-ACTIVE = MsMwC(max_rate=1.0, correction=0.5, floor=0.01, log_factor=3.0)
+ACTIVE = MsMwC(max_rate=1.0, correction=0.5, floor=0.01, log_factor=3.0, constants="published")
 
 
 def difference(make, value, direction=1.0, **options):
