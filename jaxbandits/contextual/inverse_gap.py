@@ -15,11 +15,13 @@ from jaxbandits.core.contextual import Context
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import real
+from jaxbandits_kernels.solvers.numerics import stored
 from jaxbandits_kernels.solvers.samplers import categorical
 
 
 def inverse_gap_weights(losses: Array, gamma: ArrayLike) -> Array:
     """1/(K + γ · gap) for each arm along the last axis. The arms of least loss share the rest equally."""
+    losses = stored(losses)
     least = losses.min(-1, keepdims=True)
     # Not a test of the gap: XLA may fuse that subtraction with a product, and leave the best arm's above 0.
     is_best = losses == least

@@ -16,7 +16,7 @@ from jax import Array
 from jaxbandits.core.contextual import ContextualProblem
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import Module, static
-from jaxbandits_kernels.solvers.numerics import in_batch, put, take
+from jaxbandits_kernels.solvers.numerics import in_batch, put, stored, take
 from jaxbandits_kernels.solvers.samplers import categorical_from
 
 
@@ -26,6 +26,7 @@ def indicator(arms: Array, count: int) -> Array:
 
 
 def _any_least(values: Array, fraction: Array) -> Array:
+    values = stored(values)
     return categorical_from(fraction, (values == values.min()).astype(float))
 
 

@@ -15,7 +15,7 @@ from jaxbandits.core.contextual import ContextualProblem
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import Module, static
 from jaxbandits_kernels.solvers.linalg import Cholesky
-from jaxbandits_kernels.solvers.numerics import in_batch, rarely, take
+from jaxbandits_kernels.solvers.numerics import in_batch, rarely, stored, take
 
 # A unit grows once its feature is this many from the origin. At 2, rounding would decide for whole numbers.
 _REACH = math.pi / 2
@@ -188,6 +188,7 @@ class FiniteClass(Regression):
 
     def fit(self, counts: Array, sums: Array) -> Array:
         errors = (self.tables * (counts.reshape(-1, 1) * self.tables - 2 * sums.reshape(-1, 1))).sum(0)
+        errors = stored(errors)
         is_best = errors == errors.min()
         ties = is_best.sum(dtype=float)
         first = jnp.take(self.tables, errors.argmin(), axis=1, mode="clip")

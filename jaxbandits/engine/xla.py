@@ -18,7 +18,7 @@ from jaxbandits.engine.backend import LEGS, Backend, Compiled, Form, Reduction, 
 from jaxbandits.engine.digest import traced_round
 from jaxbandits.engine.precision import computing_in
 from jaxbandits.results.curves import GROUP, GroupSums
-from jaxbandits_kernels.solvers.numerics import Wide
+from jaxbandits_kernels.solvers.numerics import Wide, stored
 
 
 class Tuning(NamedTuple):
@@ -178,5 +178,5 @@ def _reduce(regrets: Wide) -> Reduction:
 def _reduce_in_float64(regrets: Wide) -> Reduction:
     groups = Wide(*(part.reshape(LEGS, -1, GROUP).swapaxes(0, 1) for part in regrets))
     curves = in_float64(groups)
-    # Without the barrier, XLA would fuse each square with a sum, and round otherwise than the host.
-    return Reduction(groups, GroupSums.of(curves, jax.lax.optimization_barrier), curves[:, -1])
+    # Unless they are stored, XLA would fuse the squares with their sum, and round otherwise than the host.
+    return Reduction(groups, GroupSums.of(curves, stored), curves[:, -1])

@@ -11,7 +11,7 @@ from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.linear import LinearLearner
 from jaxbandits.core.module import real
 from jaxbandits.core.units import Signal
-from jaxbandits_kernels.solvers.numerics import rarely
+from jaxbandits_kernels.solvers.numerics import rarely, stored
 from jaxbandits_kernels.solvers.samplers import random_argmax
 
 CHANCE = Interval(0, 1, open=True)
@@ -75,6 +75,7 @@ class CentredRewards(LinearLearner, kw_only=True):
 
 def best_of(key: Array, indices: Array) -> Array:
     """`random_argmax` for indices that seldom tie, which draws its random number only when they do."""
+    indices = stored(indices)
     is_best = indices == indices.max()
     place = jnp.where(is_best, jnp.arange(len(indices), dtype=jnp.int32), 0).sum(dtype=jnp.int32)
     return rarely(is_best.sum(dtype=jnp.int32) != 1, lambda _: random_argmax(key, indices), place)

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core.episodic import step_numbers
-from jaxbandits_kernels.solvers.numerics import in_batch, take
+from jaxbandits_kernels.solvers.numerics import in_batch, stored, take
 
 # Rewriting a stage of this many entries under a mask is faster than scattering into it.
 _MOST_MASKED = 40
@@ -19,6 +19,7 @@ _FEW_ACTIONS = 4
 
 def greedy(values: Array) -> Array:
     """The policy that mixes uniformly over the largest values along the last axis. All 0 if one is NaN."""
+    values = stored(values)
     is_best, actions = values == values.max(-1, keepdims=True), values.shape[-1]
     ties = jnp.where(is_best, jnp.ones((), values.dtype), 0).sum(-1)
     if actions > _FEW_ACTIONS:

@@ -87,3 +87,9 @@ def test_the_dilated_learners_swim_upstream(learner, horizon):
 def test_a_learner_has_one_bonus(kind, other):
     with pytest.raises(jb.InputError, match="bernstein has no effect"):
         kind(bernstein=0.1, **other)
+
+
+@pytest.mark.slow
+def test_xla_finds_the_largest_of_many_values_that_it_could_compute_twice():
+    study = (mdp.LSVIUCB(), jb.envs.LowRankMDP(101, 7, steps=5), 20, 64)
+    np.testing.assert_allclose(regrets(*study, backend="xla"), regrets(*study, backend="fused"), rtol=1e-6)

@@ -106,3 +106,11 @@ def in_batch(function: Callable[[Any], Any], tree: Any) -> Any:
 def at_least(values: Array, bound: ArrayLike) -> Array:
     """`jnp.maximum` for a bound that is never NaN, in one instruction. NaN values stay NaN."""
     return jnp.where(values < bound, bound, values)
+
+
+def stored(values: ArrayLike) -> Array:
+    """Computed once. XLA may compute an array again for each reader, and round it otherwise each time.
+
+    So call it before comparing values with their own maximum or minimum, or none may equal that.
+    """
+    return jax.lax.optimization_barrier(jnp.asarray(values))

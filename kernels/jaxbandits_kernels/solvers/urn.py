@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits_kernels.solvers.numerics import put, take
+from jaxbandits_kernels.solvers.numerics import put, stored, take
 
 # Up to this length, searching every entry costs less than fetching a block.
 _MOST_IN_ONE_BLOCK = 64
@@ -30,7 +30,7 @@ class Urn(NamedTuple):
     def of(cls, weights: Array) -> "Urn":
         if len(weights) <= _MOST_IN_ONE_BLOCK:
             return cls(weights, None)
-        weights = _stored(weights)
+        weights = stored(weights)
         return cls(weights, _by_block(weights, _checked_sum, _block_size(weights)))
 
     @property
@@ -70,6 +70,7 @@ def any_at(fraction: ArrayLike, size: int) -> Array:
 
 def largest_at(fraction: ArrayLike, values: Array) -> Array:
     """The index of the largest value, where the ties share [0, 1) evenly; -1 if a value is NaN."""
+    values = stored(values)
     # XLA's maximum may skip NaN.
     best, is_valid = values.max(), ~jnp.isnan(values).any()
     if len(values) <= _MOST_WITHOUT_BITS:
@@ -80,7 +81,7 @@ def largest_at(fraction: ArrayLike, values: Array) -> Array:
         bits = jnp.uint32(1) << jax.lax.broadcasted_iota(jnp.uint32, rows.shape, rows.ndim - 1)
         return jnp.where(rows == best, bits, 0).sum(-1, dtype=jnp.uint32)
 
-    words = _by_block(_stored(values), as_bits, _WORD)
+    words = _by_block(values, as_bits, _WORD)
     before, total = _running_sums(jax.lax.population_count(words).astype(jnp.int32).astype(float))
     block = (before <= fraction * total).sum(dtype=jnp.int32) - 1
     word, skipped = take((words, before), block)
@@ -110,11 +111,6 @@ def _reached(weights: Array, before: Array, target: ArrayLike) -> Array:
 
 def _checked_sum(rows: Array) -> Array:
     return jnp.where(rows < 0, jnp.nan, rows).sum(-1)
-
-
-def _stored(values: Array) -> Array:
-    """Computed once, and not again for each of its readers."""
-    return jax.lax.optimization_barrier(jnp.asarray(values))
 
 
 def _block_size(values: Array) -> int:
