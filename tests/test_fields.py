@@ -149,7 +149,10 @@ def test_a_field_that_only_a_wrapper_reads_is_refused_in_bare_play():
 
 def test_a_resolved_learner_keeps_its_record_and_can_be_changed():
     resolved = bandits.BroadOMD(path_length=50).resolve(PROBLEM)
-    assert (resolved.path_length, resolved.rate_scale) == (50, 8)
+    assert (resolved.path_length, resolved.rate_scale) == (
+        50,
+        bandits.BroadOMD.presets["practical"]["rate_scale"],
+    )
     assert describe(resolved.resolve(PROBLEM)) == describe(resolved)
     assert reductions.Restart(resolved, 10).replace(base__eta=0.01).base.eta == 0.01
     assert resolved.replace(eta=None, rate_scale=0.1).resolve(PROBLEM).eta < resolved.eta

@@ -107,7 +107,10 @@ class Explorer(jb.BanditLearner):
 
 class BetaSampler(jb.bandits.Thompson):
     def act(self, state, context, key):
-        return jb.Decision(jax.random.beta(key, 1.0 + state.successes, 1.0 + state.failures).argmax())
+        successes = state.tally.total.high
+        return jb.Decision(
+            jax.random.beta(key, 1.0 + successes, 1.0 + state.tally.pulls - successes).argmax()
+        )
 
 
 @pytest.mark.parametrize("learner", [Explorer(), BetaSampler()], ids=repr)

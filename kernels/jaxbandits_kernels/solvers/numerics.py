@@ -113,4 +113,8 @@ def stored(values: ArrayLike) -> Array:
 
     So call it before comparing values with their own maximum or minimum, or none may equal that.
     """
-    return jax.lax.optimization_barrier(jnp.asarray(values))
+    values = jnp.asarray(values)
+    if runs_are_lanes.value:
+        return values
+    # On a CPU, XLA fuses across a barrier. It cannot fuse across a loop, even one that never runs.
+    return rarely(jax.lax.optimization_barrier(jnp.zeros((), bool)), jnp.negative, values)

@@ -30,7 +30,8 @@ class Urn(NamedTuple):
     def of(cls, weights: Array) -> "Urn":
         if len(weights) <= _MOST_IN_ONE_BLOCK:
             return cls(weights, None)
-        weights = stored(weights)
+        # Computed once, and not again for each of their readers.
+        weights = jax.lax.optimization_barrier(jnp.asarray(weights))
         return cls(weights, _by_block(weights, _checked_sum, _block_size(weights)))
 
     @property
