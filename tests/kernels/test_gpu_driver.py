@@ -327,3 +327,15 @@ def test_the_stand_in_driver_is_strict(body, threads, message):
 )
 def test_the_stand_in_driver_poisons_memory_and_follows_ptx_where_c_differs(body, expected):
     assert run_ptx(f"{body} st.global.b32 [%rd0], %r0;") == expected
+
+
+@pytest.mark.parametrize("exponent", [0.5, -0.5])
+def test_the_driver_takes_a_float64_square_root_written_as_a_power(exponent, float64):
+    values = np.array([0.0, -0.0, 2, 1e300, -1, np.inf, -np.inf, np.nan])
+    runs = values.reshape(1, -1)
+    traced = Traced(lambda _, x: x**exponent, (), values[0])
+    expected = [0, 0, 2**0.5, 1e150, np.nan, np.inf, np.inf, np.nan]
+    with np.errstate(divide="ignore"):
+        expected = np.array(expected) ** (2 * exponent)
+    for kernel in (CpuKernel(traced, len(values)), GpuKernel(traced, len(values), open_gpu(0))):
+        np.testing.assert_allclose(np.asarray(kernel((), runs))[0], expected, rtol=1e-15)

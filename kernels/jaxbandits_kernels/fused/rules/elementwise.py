@@ -24,7 +24,13 @@ def _power(x: Value, y: Value) -> Value:
     y = convert(y, x.dtype)
     if y.constant is not None and y.constant in range(-4, 5):
         return arithmetic.integer_power(x, int(y.constant))
-    return transcendental.float32_power(x, y) if x.dtype == FLOAT32 else from_c_library("pow", x, y)
+    if x.dtype == FLOAT32:
+        return transcendental.float32_power(x, y)
+    if y.constant in (0.5, -0.5):
+        # Unlike a square root, a power of −0 or −∞ is positive.
+        root = select(x.equals(-np.inf), np.inf, arithmetic.absolute(x.code.intrinsic("sqrt", x)))
+        return root if y.constant > 0 else 1 / root
+    return from_c_library("pow", x, y)
 
 
 _FROM_C = "sin cos tan asin acos atan atan2 sinh cosh asinh acosh atanh cbrt erf erfc lgamma"
