@@ -5,7 +5,7 @@ Every per-run array has shape (tiles, ..., width), with a run in each lane of ea
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -74,7 +74,7 @@ class Form(NamedTuple):
     tree: Any
     leaves: tuple[jax.ShapeDtypeStruct, ...]
     precision: str
-    code: str
+    code: Hashable
 
     @classmethod
     def of(cls, game: Game, precision: str) -> "Form":

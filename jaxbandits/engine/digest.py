@@ -2,12 +2,12 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import Literal
+from jax.extend.core import Literal, jaxprs_in_params
 
 from jaxbandits.core.streams import seed_words
 from jaxbandits.engine.parts import is_built_in, parts_of
@@ -35,9 +35,15 @@ def traced_round(game: Any) -> Any:
     return jax.make_jaxpr(first_round)(game, seed_words(0))
 
 
-def round_digest(game: Any, data: Iterable[Any] = ()) -> str:
-    """Of the game's code and of `data`. Call it in the game's precision."""
-    traced = traced_round(game)
+def _callbacks(jaxpr: Any) -> Iterator[Any]:
+    for equation in jaxpr.eqns:
+        if "callback" in equation.params:
+            yield equation.params["callback"]
+        for inner in jaxprs_in_params(equation.params):
+            yield from _callbacks(inner)
+
+
+def _digest(traced: Any, data: Iterable[Any] = ()) -> str:
     digest = hashlib.sha256(re.sub(r"0x[0-9a-f]+| at \S+:\d+", "", str(traced)).encode())
     for array in (*_constants(traced), *data):
         if not isinstance(array, jax.core.Tracer):
@@ -45,6 +51,15 @@ def round_digest(game: Any, data: Iterable[Any] = ()) -> str:
     return digest.hexdigest()
 
 
-def cache_key(game: Any) -> str:
+def round_digest(game: Any, data: Iterable[Any] = ()) -> str:
+    """Of the game's code and of `data`. Call it in the game's precision."""
+    return _digest(traced_round(game), data)
+
+
+def cache_key(game: Any) -> Hashable:
     """What must match, beside a game's structure, for compiled code to be reused."""
-    return "" if all(map(is_built_in, parts_of(game))) else round_digest(game)
+    if all(map(is_built_in, parts_of(game))):
+        return ""
+    traced = traced_round(game)
+    # A callback's code is not in the trace, so it must be the very same function.
+    return _digest(traced), *_callbacks(traced.jaxpr)

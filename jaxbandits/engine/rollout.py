@@ -1,5 +1,6 @@
 """One run as a pure function, for the caller's own `jit`, `vmap` or `pmap`."""
 
+from collections.abc import Hashable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -98,7 +99,7 @@ def _refuse(primals: Any, tangents: Any) -> Any:
 
 
 @partial(jax.jit, static_argnames="code")
-def _play(game: Game, seed: Array, run: ArrayLike, faults: list[Array], code: str) -> Rollout:
+def _play(game: Game, seed: Array, run: ArrayLike, faults: list[Array], code: Hashable) -> Rollout:
     game = _not_differentiable(game)
 
     def one_round(state: RunState, t: Array) -> tuple[RunState, tuple[Any, ...]]:

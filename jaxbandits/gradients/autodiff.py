@@ -1,7 +1,7 @@
 """Exact derivatives of each run, in float64, for play that is smooth in the parameter."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -123,7 +123,7 @@ def forward(match: Match, parameter: Parameter, sampling: Sampling, weights: np.
 
 @partial(jax.jit, static_argnames=("places", "code"))
 def gradients_by_run(
-    game: Game, seed: Array, runs: Array, places: tuple[int, ...], code: str = ""
+    game: Game, seed: Array, runs: Array, places: tuple[int, ...], code: Hashable = ""
 ) -> list[Array]:
     """It keeps the state at the start of √T segments, and replays each on the way back."""
     horizon = game.problem.horizon

@@ -96,6 +96,9 @@ class _Moments(NamedTuple):
 class Curves:
     """Every run's final regret, the first `kept` whole curves, and the moments of all."""
 
+    # The arrays of `since`.
+    SAVED = ("final", "kept", "mean", "squares", "unmerged")
+
     def __init__(self, checkpoints: int, runs: int, kept: int) -> None:
         self.final, self.kept = np.empty(runs), np.empty((kept, checkpoints))
         self.seen = 0
@@ -126,13 +129,8 @@ class Curves:
         """What `restore` needs to come here from `first` runs."""
         last, (_, mean, squares) = self.seen, self._merged
         unmerged = self._group[:, : last - self._merged.size].copy()
-        return {
-            "final": self.final[first:last],
-            "kept": self.kept[first:last],
-            "mean": mean,
-            "squares": squares,
-            "unmerged": unmerged,
-        }
+        arrays = (self.final[first:last], self.kept[first:last], mean, squares, unmerged)
+        return dict(zip(self.SAVED, arrays, strict=True))
 
     def restore(self, saved: Mapping[str, np.ndarray]) -> None:
         first, last, unmerged = self.seen, self.seen + len(saved["final"]), saved["unmerged"]

@@ -4,9 +4,8 @@ import itertools
 import json
 import os
 import time
-import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +37,11 @@ class Folder:
             raise _refusal(self.path, "holds a study of several horizons")
         if self._stored["format_version"] != BLOCKS_FORMAT:
             raise InputError(f"{path} was written by a newer jaxbandits. Upgrade it.")
-        self._result = storage.read(path) if (path / storage.RESULT_FILE).exists() else None
+        self._has_result, self._result = (path / storage.RESULT_FILE).exists(), None
+        if self._has_result:
+            # The study writes a damaged result anew, from its blocks.
+            with suppress(storage.DamagedResult):
+                self._result = storage.read(path)
 
     @classmethod
     @contextmanager
@@ -58,17 +61,18 @@ class Folder:
         return 0 if self._result is None else self._result.sizes["run"]
 
     def recorded(self) -> dict[str, dict[str, Any]]:
-        """How each learner has been run so far. One that failed, or has no block yet, may be replaced."""
-        learners = self._stored["learners"].items()
+        """How each learner has been run so far. One that failed, or has stored nothing, may be replaced."""
+        finished = [] if self._result is None else self._result["learner"].values.tolist()
         return {
             label: facts
-            for label, facts in learners
-            if not facts["failed"] and any(self._blocks_of(label).glob("*.npz"))
+            for label, facts in self._stored["learners"].items()
+            if not facts["failed"] and (label in finished or any(self._blocks_of(label).glob("*.npz")))
         }
 
     def claim(self, study: Mapping[str, Any], learners: Mapping[str, Mapping[str, Any]], runs: int) -> None:
         """Refuse unless the study is the stored one, or that with more runs or learners; then record it."""
-        if name := _first_difference(self._stored["study"] if self.recorded() else study, study):
+        is_taken = self._has_result or self.recorded()
+        if is_taken and (name := _first_difference(self._stored["study"], study)):
             raise _refusal(self.path, f"holds another study, whose {name} differs")
         for label, facts in self.recorded().items():
             if label not in learners:
@@ -116,8 +120,10 @@ class Folder:
         while reached in ends:
             content = (self._blocks_of(label) / f"{reached}-{ends[reached]}.npz").read_bytes()
             try:
-                unpacked(content)
-            except (ValueError, EOFError, zipfile.BadZipFile):
+                is_whole = unpacked(content).keys() == set(Curves.SAVED)
+            except Exception:  # One flipped bit in a zip file can raise errors of many kinds.
+                is_whole = False
+            if not is_whole:
                 return
             yield content
             reached = ends[reached]

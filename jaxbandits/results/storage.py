@@ -3,21 +3,40 @@
 import os
 import tempfile
 import uuid
+import zlib
 from pathlib import Path
 
+import h5netcdf
+import numpy as np
 import xarray as xr
 
 from jaxbandits.core.errors import InputError
 
 FORMAT_VERSION = 1
 RESULT_FILE = "result.nc"
+_CHECKSUMS = "checksums"
+
+
+class DamagedResult(InputError):
+    """The file cannot be read, or does not hold what was written to it."""
+
+
+def _checksum(variable: xr.Variable) -> str:
+    values = variable.values
+    is_text = values.dtype.kind in "OU"
+    return (
+        f"{zlib.crc32(str(values.tolist()).encode() if is_text else np.ascontiguousarray(values).data):08x}"
+    )
 
 
 def write(data: xr.Dataset, path: str | os.PathLike[str]) -> None:
     if Path(path).is_dir():
         raise InputError(f"{path} is a folder. Name a file, such as {Path(path) / RESULT_FILE}.")
+    # In a group of their own, the checksums are not among the data that plain xarray opens.
+    checksums = xr.Dataset(attrs={name: _checksum(variable) for name, variable in data.variables.items()})
+    tree = xr.DataTree.from_dict({"/": data, _CHECKSUMS: checksums})
     # Serialising in memory leaves a full disk to Python's file errors; HDF5 can crash on one.
-    write_atomically(data.to_netcdf(engine="h5netcdf"), path)
+    write_atomically(tree.to_netcdf(engine="h5netcdf"), path)
 
 
 def write_atomically(content: bytes | memoryview, path: str | os.PathLike[str]) -> None:
@@ -41,8 +60,12 @@ def read(path: str | os.PathLike[str]) -> xr.Dataset:
         raise FileNotFoundError(f"There is no result at {file}.")
     try:
         data = xr.load_dataset(file, engine="h5netcdf")
-    except (OSError, ValueError) as error:
-        raise InputError(f"{file} is not a jaxbandits result, or is damaged: {error}") from None
+        with h5netcdf.File(file) as stored:
+            checksums = dict(stored[_CHECKSUMS].attrs) if _CHECKSUMS in stored.groups else {}
+    except PermissionError:
+        raise
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        raise DamagedResult(f"{file} is not a jaxbandits result, or is damaged: {error}") from None
     version = data.attrs.get("format_version")
     if version is None or "final_regret" not in data:
         raise InputError(f"{file} is NetCDF, but not a jaxbandits result.")
@@ -50,6 +73,9 @@ def read(path: str | os.PathLike[str]) -> xr.Dataset:
         raise InputError(
             f"{file} has format {version}, and this jaxbandits reads up to {FORMAT_VERSION}. Upgrade it."
         )
+    for name, checksum in checksums.items():
+        if name not in data.variables or _checksum(data.variables[name]) != checksum:
+            raise DamagedResult(f"{file} is damaged: {name} does not match its checksum.")
     return data
 
 

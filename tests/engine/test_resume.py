@@ -236,3 +236,53 @@ def test_horizons_of_different_studies_never_share_a_folder(tmp_path):
         jb.simulate(LINEUP, ARMS, 10, out=tmp_path)
     with pytest.raises(jb.InputError, match="list of horizons differs"):
         jb.growth({"mine": jb.bandits.Exp3(0.1)}, ARMS, [5, 10], 5, out=tmp_path / "horizon-5")
+
+
+def test_a_result_whose_blocks_are_gone_is_still_guarded(tmp_path):
+    study = {"learners": LINEUP, "env": ARMS, "horizon": 10, "runs": 5, "out": tmp_path}
+    result = jb.simulate(**study)
+    for block in tmp_path.rglob("*.npz"):
+        block.unlink()
+    for change in ({"seed": 7}, {"learners": LINEUP | {"UCB1": jb.bandits.UCB1(c=1)}}):
+        with pytest.raises(jb.InputError, match="holds another study"):
+            jb.simulate(**study | change)
+    assert jb.load(tmp_path).data.identical(result.data) and jb.simulate(**study).data.identical(result.data)
+
+
+def test_a_damaged_result_is_refused_and_rebuilt_from_the_blocks(tmp_path, played):
+    study, file = (LINEUP["UCB1"], ARMS, 20, 30_000), tmp_path / "result.nc"
+    result, whole = jb.simulate(*study, out=tmp_path), file.read_bytes()
+    middle = len(whole) // 2
+    for damaged in (whole[:1000], whole[:middle] + bytes(4096) + whole[middle + 4096 :]):
+        file.write_bytes(damaged)
+        with pytest.raises(jb.InputError, match="damaged"):
+            jb.load(tmp_path)
+        played.clear()
+        jb.simulate(*study, out=tmp_path)
+        assert not played and jb.load(tmp_path).data.identical(result.data)
+
+
+def test_no_flipped_bit_in_a_block_crashes_or_changes_a_resume(tmp_path):
+    jb.simulate(LINEUP["UCB1"], ARMS, 3, 2, out=tmp_path)
+    (file,), stored = tmp_path.rglob("*.npz"), folder.Folder(tmp_path)
+    whole = file.read_bytes()
+    expected = conductor.unpacked(whole)
+    for bit in np.random.default_rng(0).choice(8 * len(whole), 1000, replace=False):
+        damaged = bytearray(whole)
+        damaged[bit // 8] ^= 1 << bit % 8
+        file.write_bytes(damaged)
+        for content in stored.stored_blocks("UCB1", 2):
+            np.testing.assert_equal(conductor.unpacked(content), expected)
+
+
+def test_another_function_behind_a_callback_is_not_taken_for_the_old_one():
+    def playing(arm):
+        return lambda: np.int32(arm)
+
+    class Calling(FixedArm):
+        def act(self, state, context, key):
+            return jb.Decision(jax.pure_callback(choose, jax.ShapeDtypeStruct((), jnp.int32)))
+
+    for arm, expected in ((0, 2), (1, 0)):
+        choose = playing(arm)
+        assert jb.simulate(Calling(), ARMS, 10).data["final_regret"].item() == pytest.approx(expected)
