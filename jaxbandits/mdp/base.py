@@ -3,6 +3,7 @@
 import math
 from typing import Any, ClassVar, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -63,6 +64,15 @@ class TabularOptimist(Optimist):
         return True
 
 
+def _rough_log(x: Array) -> Array:
+    """ln x at powers of 2 and linear between them, so up to 0.06 too low. It is read off a float32's bits.
+
+    With the true logarithm, an episode of LSVI-UCB takes up to half as long again.
+    """
+    bits = jax.lax.bitcast_convert_type(x.astype(jnp.float32), jnp.int32)
+    return (bits - (127 << 23)).astype(x.dtype) * (math.log(2) / 2**23)
+
+
 class Bernstein(NamedTuple):
     """A lower confidence bound on the mean of n shortfalls, each measured from the best possible outcome.
 
@@ -76,7 +86,7 @@ class Bernstein(NamedTuple):
     @classmethod
     def of(cls, most: Any, share: Array, actions: int) -> "Bernstein":
         """`share` is 1/n. As in MOSS, m falls with ln(A n), but to no less than a quarter of `most`."""
-        m = at_least(most + _DECAY * jnp.log(jnp.where(share < 1, share, 1) / actions), most / 4)
+        m = at_least(most + _DECAY * _rough_log(jnp.where(share < 1, share, 1) * (1 / actions)), most / 4)
         return cls(1 / (1 + m * share), 2 * m * share)
 
     def bound(self, mean: Array, variance: Array) -> Array:

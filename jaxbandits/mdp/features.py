@@ -5,6 +5,7 @@ matrix that arises is diagonal, and is kept as a vector.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -18,6 +19,7 @@ from jaxbandits.core.learner import WithConstants
 from jaxbandits.core.module import Module
 from jaxbandits.core.transitions import pick_pair
 from jaxbandits_kernels.solvers.linalg import Cholesky, gram
+from jaxbandits_kernels.solvers.numerics import in_batch
 from jaxbandits_kernels.solvers.ridge import Ridge
 
 # As a share of the largest. Smaller ones may be the rounding of features that came in float32.
@@ -63,6 +65,10 @@ class Features(Module, ABC):
     def squared_widths(self, design: Any) -> Array:
         """φᵀ design⁻¹ φ for every pair."""
 
+    def tabulate(self, function: Callable[..., Array], design: Any, *weights: Array) -> Array:
+        """An elementwise function of φᵀ design⁻¹ φ and of each ⟨φ, weights⟩, for every pair."""
+        return function(self.squared_widths(design), *map(self.values, weights))
+
 
 def features_of(problem: EpisodicProblem, table: Any = None) -> Features:
     """`table`, if given, stands in for the problem's features."""
@@ -104,6 +110,10 @@ class Whitening(WithConstants, kw_only=True):
 class Vectors(Features):
     table: Array
 
+    @property
+    def actions(self) -> int:
+        return self.table.shape[-2]
+
     def vector(self, state: Array, action: Array) -> Array:
         return pick_pair(self.table, state, action)
 
@@ -135,6 +145,11 @@ class Vectors(Features):
     def squared_widths(self, design: Ridge) -> Array:
         return design.squared_widths(self.table)
 
+    def tabulate(self, function: Callable[..., Array], design: Any, *weights: Array) -> Array:
+        # Pair by pair, no table but the last is stored.
+        entries = in_batch(lambda vector: Features.tabulate(Vectors(vector), function, design, *weights), self.table.reshape(-1, self.table.shape[-1]))
+        return entries.reshape(self.table.shape[:-1])
+
 
 class _DiagonalRidge(NamedTuple):
     diagonal: Array
@@ -143,7 +158,8 @@ class _DiagonalRidge(NamedTuple):
         return _DiagonalRidge(self.diagonal + vector**2), None
 
     def solve(self, vector: Array) -> Array:
-        return vector / self.diagonal
+        # One division serves every solve and the widths.
+        return vector * (1 / self.diagonal)
 
 
 class OneHot(Features):

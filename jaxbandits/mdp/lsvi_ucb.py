@@ -124,17 +124,15 @@ class LSVIUCB(Optimist):
             return fit.backup(ahead) + (self.beta + allowance) * jnp.sqrt(fit.squared_widths())
 
         def bernstein(fit: StepFit, ahead: Array) -> Array:
-            top, shares = ahead.max(), fit.squared_widths()
-            now, later = fit.fitted(fit.rewards), fit.fitted((top - ahead) @ fit.arrivals)
-            variances = fit.fitted(fit.squares + (top - ahead) ** 2 @ fit.arrivals) - now**2 - later**2
-            q = (
-                1
-                + top
-                - Bernstein.of(self.bernstein * self.log_factor, shares, shares.shape[-1]).bound(
-                    now + later, variances
-                )
-            )
-            return q if self.corruption is None else q + allowance * jnp.sqrt(shares)
+            top = ahead.max()
+
+            def optimistic(share: Array, now: Array, later: Array, squares: Array) -> Array:
+                confidence = Bernstein.of(self.bernstein * self.log_factor, share, fit.features.actions)
+                q = 1 + top - confidence.bound(now + later, squares - now**2 - later**2)
+                return q if self.corruption is None else q + allowance * jnp.sqrt(share)
+
+            totals = fit.rewards, (top - ahead) @ fit.arrivals, fit.squares + (top - ahead) ** 2 @ fit.arrivals
+            return fit.features.tabulate(optimistic, fit.design, *map(fit.design.solve, totals))
 
         return state.plan(hoeffding if self.ignores_variance else bernstein)
 

@@ -72,12 +72,9 @@ class StepFit(NamedTuple):
     squares: Array
     arrivals: Array
 
-    def fitted(self, total: Array) -> Array:
-        """The ridge estimate of y, from Σ y φ."""
-        return self.features.values(self.design.solve(total))
-
     def backup(self, ahead: Array) -> Array:
-        return self.fitted(self.rewards + ahead @ self.arrivals)
+        """The ridge estimate of r + V(s′)."""
+        return self.features.values(self.design.solve(self.rewards + ahead @ self.arrivals))
 
     def squared_widths(self) -> Array:
         return self.features.squared_widths(self.design)

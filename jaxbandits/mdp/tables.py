@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core.episodic import step_numbers
-from jaxbandits_kernels.solvers.numerics import in_batch, stored, take
+from jaxbandits_kernels.solvers.numerics import Tree, in_batch, stored, take
 
 # Rewriting a stage of this many entries under a mask is faster than scattering into it.
 _MOST_MASKED = 40
@@ -58,17 +58,21 @@ def changed(table: Array, step: Array, place: Array, change: Callable[[Array], A
     return jax.lax.dynamic_update_index_in_dim(table, jnp.stack(rows), step, 0, allow_negative_indices=False)
 
 
-def added_along(table: Array, places: tuple[Array, ...], amounts: Any = 1) -> Array:
-    """`table` after each step h has added amounts[h] to the entry that `places` give for it."""
-    steps = step_numbers(len(places[0]))
-    flat = sum(place * int(np.prod(table.shape[axis + 2 :])) for axis, place in enumerate(places))
+def added_along(tables: Tree, places: tuple[Array, ...], amounts: Any = 1) -> Tree:
+    """A table after each step h has added amounts[h] to the entry that `places` give for it.
 
-    def add(rows: Array, visit: Any) -> tuple[Array, None]:
-        step, place, amount = visit
-        return changed(rows, step, place, lambda entry: entry + amount), None
+    A tuple of tables of one shape takes a tuple of amounts, and shares the search for each entry.
+    """
+    steps, shape = step_numbers(len(places[0])), jax.tree.leaves(tables)[0].shape
+    flat = sum(place * int(np.prod(shape[axis + 2 :])) for axis, place in enumerate(places))
 
-    visits = (steps, flat, jnp.broadcast_to(jnp.asarray(amounts, table.dtype), steps.shape))
-    return jax.lax.scan(add, table.reshape(len(table), -1), visits)[0].reshape(table.shape)
+    def add(rows: Any, visit: Any) -> tuple[Any, None]:
+        step, place, own = visit
+        return jax.tree.map(lambda table, amount: changed(table, step, place, lambda entry: entry + amount), rows, own), None
+
+    amounts = jax.tree.map(lambda table, each: jnp.full(steps.shape, each, table.dtype), tables, amounts)
+    rows = jax.tree.map(lambda table: table.reshape(len(table), -1), tables)
+    return jax.tree.map(lambda table: table.reshape(shape), jax.lax.scan(add, rows, (steps, flat, amounts))[0])
 
 
 def at_visits(table: Array, states: Array, actions: Array) -> Array:

@@ -1,6 +1,6 @@
 """UCBVI: value iteration with upper confidence bounds."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -117,48 +117,49 @@ class UCBVI(TabularOptimist):
         steps_left = jnp.arange(problem.steps, 0, -1.0)
         return UCBVIState(Tabulated(counts, problem.moves), Wide.zeros(pairs), jnp.zeros(pairs), steps_left)
 
-    def plan(self, state: UCBVIState, is_forbidden: Array | None = None) -> tuple[Array, Array]:
-        """The policy, (steps, states, actions), and its optimistic values, (steps, states)."""
-        steps, (counts, moves) = len(state.steps_left), (state.transitions.table, state.transitions.offsets)
-        visits = counts.sum(-1).astype(float)
+    def _backup(self, state: UCBVIState, stage: ArrayLike) -> Callable[[Array], Array]:
+        """The function from the next step's V to Q, by the counts of one stage."""
+        steps, (stages, _, actions) = len(state.steps_left), state.product_totals.shape
+        counts, totals, products = take(state[:3], stage)
+        visits = counts.table.sum(-1).astype(float)
         share = 1 / jnp.maximum(visits, 1)
-        means = (state.reward_totals.high + state.reward_totals.low) * share
+        means = (totals.high + totals.low) * share
         bonuses = jnp.where(visits > 0, 0, jnp.inf)
         if self.corruption is not None:
             bonuses += steps * self.corruption * share
-        kernel = Tabulated(counts.astype(float) * share[..., None], moves)
+        # Probabilities are worth storing only if every step reads them.
+        before, after = (share[..., None], 1) if stages == 1 else (1, share)
+        kernel = Tabulated(counts.table.astype(float) * before, counts.offsets)
 
         if self.ignores_variance:
-            model = (means + bonuses + self.bonus * steps * self.log_factor * jnp.sqrt(share), kernel)
+            rewards = means + bonuses + self.bonus * steps * self.log_factor * jnp.sqrt(share)
+            return lambda ahead: rewards + after * kernel.expect(ahead)
 
-            def optimistic(ahead: Array, step: Array) -> Array:
-                rewards, transitions = take(model, step)
-                return rewards + transitions.expect(ahead)
+        bernstein = Bernstein.of(self.bernstein * self.log_factor, share, actions)
+        noise = means * (1 - means) - products * share
+        # The bound is linear in the mean, so this step's share of it is taken once.
+        most = 1 + bonuses - bernstein.shrinkage * (1 - means)
 
-        else:
-            variances = means * (1 - means) - state.product_totals * share
-            tables = (
-                Bernstein.of(self.bernstein * self.log_factor, share, means.shape[-1]),
-                1 - means,
-                variances,
-                1 + bonuses,
-                kernel,
-            )
+        def optimistic(ahead: Array) -> Array:
+            top = ahead.max()
+            later, squares = (after * kernel.expect(each) for each in (top - ahead, (top - ahead) ** 2))
+            return most + top - bernstein.bound(later, noise + squares - later**2)
 
-            def optimistic(ahead: Array, step: Array) -> Array:
-                bernstein, losses, noise, most, transitions = take(tables, step)
-                top = ahead.max()
-                later, squares = transitions.expect(top - ahead), transitions.expect((top - ahead) ** 2)
-                return most + top - bernstein.bound(losses + later, noise + squares - later**2)
+        return optimistic
+
+    def plan(self, state: UCBVIState, is_forbidden: Array | None = None) -> tuple[Array, Array]:
+        """The policy, (steps, states, actions), and its optimistic values, (steps, states)."""
+        steps, (stages, states, _) = len(state.steps_left), state.product_totals.shape
+        pooled = self._backup(state, 0) if stages == 1 else None
 
         def back_up(ahead: Array, step: Array) -> tuple[Array, tuple[Array, Array]]:
-            q = optimistic(ahead, step)
+            q = (pooled or self._backup(state, step))(ahead)
             if is_forbidden is not None:
                 q = jnp.where(take(is_forbidden, step), -jnp.inf, q)
             policy, values = best_choices(q, take(state.steps_left, step))
             return values, (policy, values)
 
-        return jax.lax.scan(back_up, jnp.zeros(visits.shape[1]), step_numbers(steps), reverse=True)[1]
+        return jax.lax.scan(back_up, jnp.zeros(states), step_numbers(steps), reverse=True)[1]
 
     def act(self, state: UCBVIState, context: Array, key: Array) -> Decision:
         def value_without(is_forbidden: Array) -> Array:
@@ -173,14 +174,14 @@ class UCBVI(TabularOptimist):
     def update(self, state: UCBVIState, decision: Decision, feedback: Episode, key: Array) -> UCBVIState:
         counts, pairs = state.transitions, (feedback.states, feedback.actions)
         slots = counts.slot_of(feedback.states, feedback.next_states)
-        rewards, products = feedback.values, state.product_totals
-        if not self.ignores_variance:
-            products += added_along(jnp.zeros_like(products), pairs, rewards * (1 - rewards))
+        rewards, zeros = feedback.values, jnp.zeros_like(state.product_totals)
+        products = 0 if self.ignores_variance else rewards * (1 - rewards)
+        rewards, products = added_along((zeros, zeros), pairs, (rewards, products))
         return state._replace(
             transitions=Tabulated(added_along(counts.table, (*pairs, slots)), counts.offsets),
             # Beside a large penalty, the other rewards differ by less than a plain total's rounding.
-            reward_totals=state.reward_totals.plus(added_along(jnp.zeros_like(products), pairs, rewards)),
-            product_totals=products,
+            reward_totals=state.reward_totals.plus(rewards),
+            product_totals=state.product_totals + products,
         )
 
     def optimistic_value(self, state: UCBVIState, context: Array) -> Array:
