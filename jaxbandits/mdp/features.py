@@ -147,7 +147,10 @@ class Vectors(Features):
 
     def tabulate(self, function: Callable[..., Array], design: Any, *weights: Array) -> Array:
         # Pair by pair, no table but the last is stored.
-        entries = in_batch(lambda vector: Features.tabulate(Vectors(vector), function, design, *weights), self.table.reshape(-1, self.table.shape[-1]))
+        entries = in_batch(
+            lambda vector: Features.tabulate(Vectors(vector), function, design, *weights),
+            self.table.reshape(-1, self.table.shape[-1]),
+        )
         return entries.reshape(self.table.shape[:-1])
 
 

@@ -131,7 +131,11 @@ class LSVIUCB(Optimist):
                 q = 1 + top - confidence.bound(now + later, squares - now**2 - later**2)
                 return q if self.corruption is None else q + allowance * jnp.sqrt(share)
 
-            totals = fit.rewards, (top - ahead) @ fit.arrivals, fit.squares + (top - ahead) ** 2 @ fit.arrivals
+            totals = (
+                fit.rewards,
+                (top - ahead) @ fit.arrivals,
+                fit.squares + (top - ahead) ** 2 @ fit.arrivals,
+            )
             return fit.features.tabulate(optimistic, fit.design, *map(fit.design.solve, totals))
 
         return state.plan(hoeffding if self.ignores_variance else bernstein)

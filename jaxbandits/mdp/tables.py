@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core.episodic import step_numbers
-from jaxbandits_kernels.solvers.numerics import Tree, in_batch, stored, take
+from jaxbandits_kernels.solvers.numerics import in_batch, stored, take
 
 # Rewriting a stage of this many entries under a mask is faster than scattering into it.
 _MOST_MASKED = 40
@@ -46,9 +46,11 @@ def steps_left(steps: int, step: Array) -> Array:
     return (steps - step).astype(float)
 
 
-def changed(table: Array, step: Array, place: Array, change: Callable[[Array], Array]) -> Array:
-    """`table` with `change`, a cheap function, applied to its entry or row [step, place]."""
-    if table[0].size > _MOST_MASKED:
+def changed(
+    table: Array, step: Array, place: Array, change: Callable[[Array], Array], may_mask: bool = True
+) -> Array:
+    """`table` with `change` applied to its entry or row [step, place]. A mask applies it to every place."""
+    if table[0].size > _MOST_MASKED or not may_mask:
         corner = (step, place, *[jnp.int32(0)] * (table.ndim - 2))
         old = jax.lax.dynamic_slice(table, corner, (1, 1, *table.shape[2:]), allow_negative_indices=False)
         return jax.lax.dynamic_update_slice(
@@ -58,21 +60,18 @@ def changed(table: Array, step: Array, place: Array, change: Callable[[Array], A
     return jax.lax.dynamic_update_index_in_dim(table, jnp.stack(rows), step, 0, allow_negative_indices=False)
 
 
-def added_along(tables: Tree, places: tuple[Array, ...], amounts: Any = 1) -> Tree:
-    """A table after each step h has added amounts[h] to the entry that `places` give for it.
+def added_along(table: Array, places: tuple[Array, ...], amounts: Any = 1, plus: Callable = jnp.add) -> Array:
+    """`table` after each step h has added amounts[h], by `plus`, to the entry or row that `places` give."""
+    steps, sides = step_numbers(len(places[0])), table.shape[1 : len(places) + 1]
+    flat = sum(place * int(np.prod(sides[axis + 1 :])) for axis, place in enumerate(places))
 
-    A tuple of tables of one shape takes a tuple of amounts, and shares the search for each entry.
-    """
-    steps, shape = step_numbers(len(places[0])), jax.tree.leaves(tables)[0].shape
-    flat = sum(place * int(np.prod(shape[axis + 2 :])) for axis, place in enumerate(places))
+    def add(rows: Array, visit: Any) -> tuple[Array, None]:
+        step, place, amount = visit
+        return changed(rows, step, place, lambda entry: plus(entry, amount), may_mask=plus is jnp.add), None
 
-    def add(rows: Any, visit: Any) -> tuple[Any, None]:
-        step, place, own = visit
-        return jax.tree.map(lambda table, amount: changed(table, step, place, lambda entry: entry + amount), rows, own), None
-
-    amounts = jax.tree.map(lambda table, each: jnp.full(steps.shape, each, table.dtype), tables, amounts)
-    rows = jax.tree.map(lambda table: table.reshape(len(table), -1), tables)
-    return jax.tree.map(lambda table: table.reshape(shape), jax.lax.scan(add, rows, (steps, flat, amounts))[0])
+    visits = (steps, flat, jnp.broadcast_to(jnp.asarray(amounts, table.dtype), steps.shape))
+    rows = table.reshape(len(table), -1, *table.shape[len(places) + 1 :])
+    return jax.lax.scan(add, rows, visits)[0].reshape(table.shape)
 
 
 def at_visits(table: Array, states: Array, actions: Array) -> Array:

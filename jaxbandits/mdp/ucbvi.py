@@ -25,10 +25,16 @@ class UCBVIState(NamedTuple):
     """Counts and totals have one stage per step, or one for all steps if the MDP is homogeneous."""
 
     transitions: Tabulated
-    reward_totals: Wide
-    # Σ r (1 − r), from which a variance follows accurately near either bound.
-    product_totals: Array
+    # For each pair, both parts of a compensated Σ r, and Σ r (1 − r). A variance follows from that
+    # accurately near either bound. As one table they stay out of a GPU thread's registers.
+    totals: Array
     steps_left: Array
+
+
+def _with_reward(totals: Array, reward: Array) -> Array:
+    # Beside a large penalty, the other rewards differ by less than a plain total's rounding.
+    high, low, products = totals
+    return jnp.stack([*Wide(high, low).plus(reward), products + reward * (1 - reward)])
 
 
 class UCBVI(TabularOptimist):
@@ -39,7 +45,7 @@ class UCBVI(TabularOptimist):
 
     - Bernstein's, √(2 m σ²/n) + u m/(n + m). σ² is the empirical variance of r plus that of V(s′), and
       u = 1 + max V − r̂ − P̂ V is the most that an unseen outcome could add. The confidence level is
-      m = max(m₀ − 0.7 ln(A n), m₀/4), with m₀ = bernstein · L.
+      m = max(m₀ − 0.7 ln(A n), m₀/4), with m₀ = bernstein · L, and ln taken as linear between powers of 2.
     - Hoeffding's, bonus · H L/√n, if `bonus` is given or the constants are the published ones.
 
     Counts are pooled over the steps, as in the paper, when the MDP is the same at each. Otherwise the S of
@@ -115,15 +121,16 @@ class UCBVI(TabularOptimist):
         pairs = (1 if problem.homogeneous else problem.steps, problem.states, problem.actions)
         counts = jnp.zeros((*pairs, len(problem.moves) if problem.moves else problem.states), int)
         steps_left = jnp.arange(problem.steps, 0, -1.0)
-        return UCBVIState(Tabulated(counts, problem.moves), Wide.zeros(pairs), jnp.zeros(pairs), steps_left)
+        return UCBVIState(Tabulated(counts, problem.moves), jnp.zeros((*pairs, 3)), steps_left)
 
     def _backup(self, state: UCBVIState, stage: ArrayLike) -> Callable[[Array], Array]:
         """The function from the next step's V to Q, by the counts of one stage."""
-        steps, (stages, _, actions) = len(state.steps_left), state.product_totals.shape
-        counts, totals, products = take(state[:3], stage)
+        steps, (stages, _, actions, _) = len(state.steps_left), state.totals.shape
+        counts, totals = take(state[:2], stage)
+        high, low, products = jnp.moveaxis(totals, -1, 0)
         visits = counts.table.sum(-1).astype(float)
         share = 1 / jnp.maximum(visits, 1)
-        means = (totals.high + totals.low) * share
+        means = (high + low) * share
         bonuses = jnp.where(visits > 0, 0, jnp.inf)
         if self.corruption is not None:
             bonuses += steps * self.corruption * share
@@ -149,7 +156,7 @@ class UCBVI(TabularOptimist):
 
     def plan(self, state: UCBVIState, is_forbidden: Array | None = None) -> tuple[Array, Array]:
         """The policy, (steps, states, actions), and its optimistic values, (steps, states)."""
-        steps, (stages, states, _) = len(state.steps_left), state.product_totals.shape
+        steps, (stages, states) = len(state.steps_left), state.totals.shape[:2]
         pooled = self._backup(state, 0) if stages == 1 else None
 
         def back_up(ahead: Array, step: Array) -> tuple[Array, tuple[Array, Array]]:
@@ -167,21 +174,16 @@ class UCBVI(TabularOptimist):
 
         is_forbidden = None
         if self.excluded is not None:
-            is_forbidden = best_to_forbid(value_without, self.excluded, state.product_totals.shape[-1], key)
+            is_forbidden = best_to_forbid(value_without, self.excluded, state.totals.shape[2], key)
         policy, values = self.plan(state, is_forbidden)
         return Decision(policy, {"values": values})
 
     def update(self, state: UCBVIState, decision: Decision, feedback: Episode, key: Array) -> UCBVIState:
         counts, pairs = state.transitions, (feedback.states, feedback.actions)
         slots = counts.slot_of(feedback.states, feedback.next_states)
-        rewards, zeros = feedback.values, jnp.zeros_like(state.product_totals)
-        products = 0 if self.ignores_variance else rewards * (1 - rewards)
-        rewards, products = added_along((zeros, zeros), pairs, (rewards, products))
         return state._replace(
             transitions=Tabulated(added_along(counts.table, (*pairs, slots)), counts.offsets),
-            # Beside a large penalty, the other rewards differ by less than a plain total's rounding.
-            reward_totals=state.reward_totals.plus(rewards),
-            product_totals=state.product_totals + products,
+            totals=added_along(state.totals, pairs, feedback.values, _with_reward),
         )
 
     def optimistic_value(self, state: UCBVIState, context: Array) -> Array:

@@ -90,6 +90,12 @@ def thompson_regrets(means, horizon, runs, random):
     return regrets
 
 
+def confidence(most, share):
+    """The m of the Bernstein bonuses. The logarithm is of a float32, and is linear between powers of 2."""
+    powers = 2.0 ** np.arange(-60, 1)
+    return np.maximum(most + 0.7 * np.interp(np.float32(share), powers, np.log(powers)), most / 4)
+
+
 def ucbvi(episodes, states, actions, pooled, bonus=None, bernstein=None):
     """The optimistic Q table before each episode, with the departures that the docstring states."""
     horizon, steps = episodes.states.shape
@@ -110,7 +116,7 @@ def ucbvi(episodes, states, actions, pooled, bonus=None, bernstein=None):
                 if bernstein is None:
                     q[h, s, a] += bonus * steps * log / np.sqrt(n)
                 else:
-                    m = max(bernstein * log - 0.7 * np.log(actions * n), bernstein * log / 4)
+                    m = confidence(bernstein * log, 1 / (actions * n))
                     variance = rewards.var() + ahead.var()
                     q[h, s, a] += np.sqrt(2 * m * variance / n) + (1 + values.max() - mean) * m / (n + m)
             values = np.minimum(q[h].max(1), steps - h)

@@ -9,6 +9,8 @@ import numpy as np
 from scipy.linalg import null_space
 from scipy.optimize import linprog, minimize
 
+from tests.learners.literal import confidence
+
 
 def softmax(scores):
     weights = np.exp(scores - scores.max(-1, keepdims=True))
@@ -68,7 +70,7 @@ def q_ucb_bernstein(episodes, states, actions, bernstein):
             past = surprises.setdefault((h, x, a), [])
             past.append(reward + values[h + 1, after] - means[h, x, a])
             n = len(past)
-            m = max(most - 0.7 * np.log(actions * n), most / 4)
+            m = confidence(most, 1 / (actions * n))
             rate = (steps + 1) / (steps + n)
             means[h, x, a] += rate * past[-1]
             variance = np.square(past[1:]).sum() / n * rate * (steps + 1) / (2 * steps + 1)
@@ -84,7 +86,7 @@ def lsvi_bernstein(past, features, most, ridge):
         rows, top = features[past.states[:, h], past.actions[:, h]], values[0].max()
         inverse = np.linalg.inv(ridge * np.eye(features.shape[-1]) + rows.T @ rows)
         weights, share = features @ inverse @ rows.T, ((features @ inverse) * features).sum(-1)
-        m = np.maximum(most + 0.7 * np.log(share.clip(max=1) / features.shape[1]), most / 4)
+        m = confidence(most, share.clip(max=1) / features.shape[1])
         parts = (1 - past.values[:, h], top - values[0][past.next_states[:, h]])
         variance = sum(weights @ part**2 - (weights @ part) ** 2 for part in parts).clip(0)
         q = 1 + top - weights @ sum(parts) / (1 + m * share) + np.sqrt(2 * m * share * variance)

@@ -125,7 +125,7 @@ def test_leaving_one_policy_out_gives_the_best_of_the_others(float64):
     state = learner.init(problem, None)
     state = state._replace(
         transitions=state.transitions.replace(table=jnp.array(counts[None])),
-        reward_totals=state.reward_totals.plus((rewards * counts.sum(-1))[None]),
+        totals=state.totals.at[0, ..., 0].set(rewards * counts.sum(-1)),
     )
     act = jax.jit(lambda policy: learner.replace(excluded=policy).act(state, jnp.int32(0), jax.random.key(0)))
     policies = [
