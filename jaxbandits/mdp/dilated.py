@@ -94,11 +94,10 @@ class DilatedLearner(WithConstants, PolicyLearner, kw_only=True):
         returns = jax.lax.scan(lambda ahead, loss: (ahead + loss,) * 2, jnp.zeros(()), losses, reverse=True)[
             1
         ]
-        if not self.baseline:
-            return past, returns
         surprises, count = jnp.where(past.episodes > 0, returns - past.means, 0), past.episodes + 1
         rate = jnp.maximum(1 / count.astype(float), _LEAST_RATE)
-        return PastReturns(past.means + rate * (returns - past.means), count), surprises
+        past = PastReturns(past.means + rate * (returns - past.means), count)
+        return past, surprises if self.baseline else returns
 
     def is_tuned_to_horizon(self, problem: Problem) -> bool:
         return any(field is None for field in (self.eta, self.gamma, self.beta, self.repeats, self.terms))

@@ -24,6 +24,10 @@ from jaxbandits_kernels.solvers.numerics import in_batch, take
 from jaxbandits_kernels.solvers.samplers import random_words, uniform_from
 
 _MOST_TRAJECTORIES = 10**8
+# The adaptive rate is η at this σ.
+_USUAL_SPREAD = 1 / 3
+# Keeps that rate finite until two returns differ.
+_FIRST_SQUARE = 1e-8
 
 
 class DilatedLinearQState(NamedTuple):
@@ -32,6 +36,8 @@ class DilatedLinearQState(NamedTuple):
     simulator: Kernel
     start: Array
     past: PastReturns
+    # The sum over past episodes whose mean is σ².
+    squares: Array
 
 
 def _fraction(key: Array, row: ArrayLike, column: ArrayLike) -> Array:
@@ -56,6 +62,9 @@ class DilatedLinearQ(DilatedLearner, Whitening):
         repeats, terms: M and N, rounded up. Practical, 1 and 6/γ, so an episode costs order √T steps.
             The published ones, whose product passes 10²⁴ at T = 10,000, are refused unless `exact`.
         baseline: Whether to subtract from Lₕ its mean over recent episodes. Practical, true.
+        adaptive: Whether η and β follow the losses seen, not their bounds. η is then divided by 3σ, where σ
+            is the root mean square of Lₕ/H, less any baseline, over all steps and episodes so far. β is
+            multiplied by the recent mean of L₁/H. Practical, true with a baseline unless `eta` is given.
         whiten: Whether to whiten the features, so that their units do not matter. Practical, true.
         exact: Use (γI + Σ)⁻¹ itself and the mean of B, from the true transitions, in place of all sampling.
         constants: "practical" or "published".
@@ -68,10 +77,10 @@ class DilatedLinearQ(DilatedLearner, Whitening):
         if every policy's Q is linear in d features.
 
     Departures:
-        Practical constants, a baseline and whitened features by default. The baseline takes most of the
-        variance out of the estimates, but γ then biases them towards it rather than towards 0, so they are no
-        longer optimistic. B is tabulated from the last step back, which the source shows to be the same as
-        its recursion. Since Σ⁺ is not symmetric, its quadratic forms are clipped at 0.
+        Practical constants, a baseline, adaptive η and β, and whitened features by default. The baseline
+        takes most of the variance out of the estimates, but γ then biases them towards it rather than towards
+        0, so they are no longer optimistic. B is tabulated from the last step back, which the source shows to
+        be the same as its recursion. Since Σ⁺ is not symmetric, its quadratic forms are clipped at 0.
 
     Reference:
         Luo, Wei and Lee (2021), Policy optimization in adversarial MDPs: improved exploration via dilated
@@ -80,6 +89,7 @@ class DilatedLinearQ(DilatedLearner, Whitening):
     """
 
     exact: bool = False
+    adaptive: bool | None = None
     overridden = (*DilatedLearner.overridden, Ignored("repeats", "terms", exact=True))
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
         "practical": {"eta_scale": 30, "gamma_scale": 1, "beta_scale": 0.02},
@@ -95,6 +105,7 @@ class DilatedLinearQ(DilatedLearner, Whitening):
         assert isinstance(problem, EpisodicProblem)
         problem.known_transitions("DilatedLinearQ's simulator")
         own, xp = super().resolve(problem).with_features(problem), namespace(self)
+        own = own.with_defaults(adaptive=own.baseline and self.constants == "practical" and self.eta is None)
         steps, size = problem.steps, float(problem.dimension * problem.horizon)
         if self.constants == "published":
             gamma, beta = xp.minimum(own.gamma_scale * size ** (-2 / 3), 0.5), steps * size ** (-1 / 3)
@@ -127,6 +138,7 @@ class DilatedLinearQ(DilatedLearner, Whitening):
             simulator,
             jnp.asarray(problem.start),
             PastReturns.start(problem),
+            jnp.full((), _FIRST_SQUARE),
         )
 
     def act(self, state: DilatedLinearQState, context: Array, key: Array) -> Decision:
@@ -189,8 +201,18 @@ class DilatedLinearQ(DilatedLearner, Whitening):
         inverses = self.inverses(played, key)
         past, to_go = self.centred(state.past, feedback.values)
         returns = added_along(jnp.zeros_like(policy), (feedback.states, feedback.actions), to_go)
-        bonuses = self.dilated_bonuses(played, self.local_bonuses(state.features, inverses, policy), key)
+        local = self.local_bonuses(state.features, inverses, policy)
+        eta, squares = self.eta, state.squares
+        if self.adaptive:
+            squares += jnp.mean((to_go / len(policy)) ** 2)
+            eta = eta * _USUAL_SPREAD * jnp.sqrt(past.episodes.astype(float) / squares)
+            # An untried action can gain no more than is being lost. The spread would not do: a poor policy
+            # may have none.
+            local *= past.means[0] / len(policy)
+        estimates, bonuses = (
+            fitted(state.features, inverses, returns),
+            self.dilated_bonuses(played, local, key),
+        )
         return state._replace(
-            weights=state.weights.moved(fitted(state.features, inverses, returns), bonuses, self.eta),
-            past=past,
+            weights=state.weights.moved(estimates, bonuses, eta), past=past, squares=squares
         )
