@@ -25,8 +25,11 @@ from jaxbandits_kernels.solvers.samplers import random_words, uniform_from
 
 _MOST_TRAJECTORIES = 10**8
 # The adaptive rate is η at this σ.
-_USUAL_SPREAD = 1 / 3
-# Keeps that rate finite until two returns differ.
+_USUAL_SPREAD = 0.2
+# A poor policy may have steady returns. Without this share of its loss in σ, the rate then grows so high that
+# one unlucky episode ends all exploration.
+_SPREAD_OF_LOSS = 0.125
+# Keeps the rate finite while nothing is lost.
 _FIRST_SQUARE = 1e-8
 
 
@@ -36,7 +39,7 @@ class DilatedLinearQState(NamedTuple):
     simulator: Kernel
     start: Array
     past: PastReturns
-    # The sum over past episodes whose mean is σ².
+    # For the adaptive rate: the sum over episodes of the mean square of Lₕ/H.
     squares: Array
 
 
@@ -62,9 +65,9 @@ class DilatedLinearQ(DilatedLearner, Whitening):
         repeats, terms: M and N, rounded up. Practical, 1 and 6/γ, so an episode costs order √T steps.
             The published ones, whose product passes 10²⁴ at T = 10,000, are refused unless `exact`.
         baseline: Whether to subtract from Lₕ its mean over recent episodes. Practical, true.
-        adaptive: Whether η and β follow the losses seen, not their bounds. η is then divided by 3σ, where σ
-            is the root mean square of Lₕ/H, less any baseline, over all steps and episodes so far. β is
-            multiplied by the recent mean of L₁/H. Practical, true with a baseline unless `eta` is given.
+        adaptive: Whether η and β follow the losses seen, not their bounds. With ℓ the recent mean loss of a
+            step, β is then multiplied by ℓ, and η divided by 5σ. σ² is (ℓ/8)² plus the mean square of Lₕ/H,
+            less any baseline, over all steps so far. Practical, true with a baseline unless `eta` is given.
         whiten: Whether to whiten the features, so that their units do not matter. Practical, true.
         exact: Use (γI + Σ)⁻¹ itself and the mean of B, from the true transitions, in place of all sampling.
         constants: "practical" or "published".
@@ -204,11 +207,10 @@ class DilatedLinearQ(DilatedLearner, Whitening):
         local = self.local_bonuses(state.features, inverses, policy)
         eta, squares = self.eta, state.squares
         if self.adaptive:
-            squares += jnp.mean((to_go / len(policy)) ** 2)
-            eta = eta * _USUAL_SPREAD * jnp.sqrt(past.episodes.astype(float) / squares)
-            # An untried action can gain no more than is being lost. The spread would not do: a poor policy
-            # may have none.
-            local *= past.means[0] / len(policy)
+            loss, squares = past.means[0] / len(policy), squares + jnp.mean((to_go / len(policy)) ** 2)
+            variance = squares / past.episodes.astype(float) + (_SPREAD_OF_LOSS * loss) ** 2
+            # An untried action can gain no more than is being lost.
+            eta, local = eta * _USUAL_SPREAD / jnp.sqrt(variance), loss * local
         estimates, bonuses = (
             fitted(state.features, inverses, returns),
             self.dilated_bonuses(played, local, key),
