@@ -25,7 +25,7 @@ from jaxbandits_kernels.solvers.samplers import random_words, uniform_from
 
 _MOST_TRAJECTORIES = 10**8
 # The adaptive rate is η at this σ.
-_USUAL_SPREAD = 0.2
+_USUAL_SPREAD = 0.25
 # A poor policy may have steady returns. Without this share of its loss in σ, the rate then grows so high that
 # one unlucky episode ends all exploration.
 _SPREAD_OF_LOSS = 0.125
@@ -66,7 +66,7 @@ class DilatedLinearQ(DilatedLearner, Whitening):
             The published ones, whose product passes 10²⁴ at T = 10,000, are refused unless `exact`.
         baseline: Whether to subtract from Lₕ its mean over recent episodes. Practical, true.
         adaptive: Whether η and β follow the losses seen, not their bounds. With ℓ the recent mean loss of a
-            step, β is then multiplied by ℓ, and η divided by 5σ. σ² is (ℓ/8)² plus the mean square of Lₕ/H,
+            step, β is then multiplied by ℓ, and η divided by 4σ. σ² is (ℓ/8)² plus the mean square of Lₕ/H,
             less any baseline, over all steps so far. Practical, true with a baseline unless `eta` is given.
         whiten: Whether to whiten the features, so that their units do not matter. Practical, true.
         exact: Use (γI + Σ)⁻¹ itself and the mean of B, from the true transitions, in place of all sampling.
