@@ -45,6 +45,8 @@ class PSRL(PolicyLearner):
             posterior adds the square of a pair's distance from `prior_mean`, so its spread follows how far
             that pair's rewards fall short of the best, however small that is beside the bounds.
         prior_count: How many observations each guess is worth.
+        clip: Whether a drawn mean reward is clipped to [0, 1]. After few visits the posterior has heavy
+            tails, and the best of many unclipped draws makes even a ruinous state look worth a visit.
 
     Example:
         >>> learner = jb.mdp.PSRL()
@@ -54,8 +56,8 @@ class PSRL(PolicyLearner):
         each step.
 
     Departures:
-        The normal prior on rewards does not keep them in [0, 1], as the theorem assumes. Its default variance
-        is not diffuse: `prior_variance=1` is.
+        The theorem assumes a prior on rewards in [0, 1]. This one is normal, and its draws are clipped. Its
+        default variance is not diffuse: `prior_variance=1` is.
 
     Reference:
         Osband, Russo and Van Roy (2013), (More) efficient reinforcement learning via posterior sampling.
@@ -65,6 +67,7 @@ class PSRL(PolicyLearner):
     prior_mean: float = real(FINITE, default=1.0)
     prior_variance: float = real(POSITIVE, default=None)
     prior_count: float = real(POSITIVE, default=1.0)
+    clip: bool = True
 
     @property
     def signal(self) -> Signal:
@@ -92,8 +95,8 @@ class PSRL(PolicyLearner):
         # The floor keeps a draw from the heavy tail of a very weak prior finite.
         log_gammas = samplers.log_gamma(for_precisions, weight / 2).clip(-60)
         spread = jnp.sqrt(scatter / (2 * weight)) * jnp.exp(-log_gammas / 2)
-        means = self.prior_mean + state.sums / weight
-        return transitions, means + spread * samplers.normal(for_means, weight.shape)
+        means = self.prior_mean + state.sums / weight + spread * samplers.normal(for_means, weight.shape)
+        return transitions, means.clip(0, 1) if self.clip else means
 
     def act(self, state: PSRLState, context: Array, key: Array) -> Decision:
         transitions, rewards = self.draw(state, key)

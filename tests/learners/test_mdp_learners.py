@@ -71,7 +71,7 @@ def test_the_default_bonus_covers_the_noise_of_one_step(learner):
 
 def test_psrl_draws_from_the_conjugate_posterior(float64):
     learner, env = (
-        PSRL(concentration=0.3, prior_mean=0.8, prior_variance=0.5, prior_count=2),
+        PSRL(concentration=0.3, prior_mean=0.8, prior_variance=0.5, prior_count=2, clip=False),
         jb.envs.RandomMDP(2, 2, 2, layered=False),
     )
     run = history(learner, env, 12)
