@@ -45,7 +45,7 @@ def move(right: float, chances: Table, state: int) -> tuple[int, int]:
 
 @compiled
 def confidence(most: float, count: float) -> float:
-    return max(most - 0.7 * np.log(2 * count), most / 4)
+    return max(most - np.log(2 * count), most / 10)
 
 
 @compiled

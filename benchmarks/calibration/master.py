@@ -24,9 +24,9 @@ BONUSES = {
     "FALCON": ("optimism", [0.4, 0.6, 0.9, 1.3]),
     "OFUL": ("scale", [1.5, 2.0]),
     "GLMUCB": ("scale", [0.35, 0.5, 0.7, 1.0]),
-    "QUCB": ("bernstein", [0.7, 1.0, 1.4]),
-    "LSVIUCB": ("bernstein", [1.4, 2.0]),
-    "UCBVI": ("bernstein", [1.4, 2.0]),
+    "QUCB": ("bernstein", [0.9, 1.2, 1.6]),
+    "LSVIUCB": ("bernstein", [1.6, 2.0]),
+    "UCBVI": ("bernstein", [1.6, 2.0]),
 }
 # An estimate of the noise would let the optimistic value dip below the truth, so OFUL assumes the largest.
 FIXED = {"OFUL": {"caution": 1e9}}

@@ -16,7 +16,6 @@ from jaxbandits.core.units import Signal
 from jaxbandits_kernels.solvers.numerics import at_least
 
 CONFIDENCE = Interval(0, 1, open=True)
-_DECAY = 0.7
 
 
 class PolicyLearner(EpisodicLearner):
@@ -85,8 +84,8 @@ class Bernstein(NamedTuple):
 
     @classmethod
     def of(cls, most: Any, share: Array, actions: int) -> "Bernstein":
-        """`share` is 1/n. As in MOSS, m falls with ln(A n), but to no less than a quarter of `most`."""
-        m = at_least(most + _DECAY * _rough_log(jnp.where(share < 1, share, 1) * (1 / actions)), most / 4)
+        """`share` is 1/n. As in MOSS, m falls with ln(A n), but to no less than a tenth of `most`."""
+        m = at_least(most + _rough_log(jnp.where(share < 1, share, 1) * (1 / actions)), most / 10)
         return cls(1 / (1 + m * share), 2 * m * share)
 
     def bound(self, mean: Array, variance: Array) -> Array:

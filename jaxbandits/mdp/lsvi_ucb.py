@@ -86,7 +86,7 @@ class LSVIUCB(Optimist):
         "shortest": 0.75,
         "factor1": 0.23,
         "factor2": 1.1,
-        "bernstein": 1.4,
+        "bernstein": 1.6,
         "steps": 2,
     }
 

@@ -73,7 +73,7 @@ class QUCB(TabularOptimist):
         "shortest": 0.1,
         "factor1": 0.8,
         "factor2": 0.66,
-        "bernstein": 0.7,
+        "bernstein": 0.9,
         "steps": 3,
     }
 

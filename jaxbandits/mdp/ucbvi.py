@@ -45,14 +45,14 @@ class UCBVI(TabularOptimist):
 
     - Bernstein's, √(2 m σ²/n) + u m/(n + m). σ² is the empirical variance of r plus that of V(s′), and
       u = 1 + max V − r̂ − P̂ V is the most that an unseen outcome could add. The confidence level is
-      m = max(m₀ − 0.7 ln(A n), m₀/4), with m₀ = bernstein · L, and ln taken as linear between powers of 2.
+      m = max(m₀ − ln(A n), m₀/10), with m₀ = bernstein · L, and ln taken as linear between powers of 2.
     - Hoeffding's, bonus · H L/√n, if `bonus` is given or the constants are the published ones.
 
     Counts are pooled over the steps, as in the paper, when the MDP is the same at each. Otherwise the S of
     the guarantee counts the states of all steps.
 
     Args:
-        bernstein: By default 0.35, which leaves a wrong action for good in under 1% of runs on two coins.
+        bernstein: By default 0.35, which leaves a wrong action for good in about 1% of runs on two coins.
             A world without noise needs none.
         bonus: Published, 7, which keeps every value at its cap for (7 H L)² visits.
         delta: The confidence level δ.
@@ -96,7 +96,7 @@ class UCBVI(TabularOptimist):
         "shortest": 0.27,
         "factor1": 0.23,
         "factor2": 1.3,
-        "bernstein": 1.4,
+        "bernstein": 1.6,
         "steps": 3,
     }
 

@@ -93,7 +93,7 @@ def thompson_regrets(means, horizon, runs, random):
 def confidence(most, share):
     """The m of the Bernstein bonuses. The logarithm is of a float32, and is linear between powers of 2."""
     powers = 2.0 ** np.arange(-60, 1)
-    return np.maximum(most + 0.7 * np.interp(np.float32(share), powers, np.log(powers)), most / 4)
+    return np.maximum(most + np.interp(np.float32(share), powers, np.log(powers)), most / 10)
 
 
 def ucbvi(episodes, states, actions, pooled, bonus=None, bernstein=None):

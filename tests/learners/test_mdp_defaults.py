@@ -82,6 +82,26 @@ def test_the_dilated_learners_swim_upstream(learner, horizon):
     assert share_of_uniform(learner, jb.envs.RiverSwim(), horizon) < 0.4
 
 
+def test_psrl_does_not_seek_out_a_ruinous_state_with_many_actions():
+    env = draw(140).env
+    assert share_of_uniform(mdp.PSRL(), env, 2000) < 0.3
+
+
+def test_the_dilated_rate_and_bonus_follow_the_losses_and_not_their_bounds():
+    env = jb.envs.RandomMDP(3, 2, 3).tabular()
+    tight, loose = (env.replace(bounds=(0, high)) for high in (1, 100))
+    learner = mdp.DilatedLinearQ(exact=True)
+    usual = regret(learner, tight, 2000, 32)
+    assert regret(learner, loose, 2000, 32) == pytest.approx(usual, rel=0.2)
+    assert regret(learner.replace(adaptive=False), loose, 2000, 32) > 5 * usual
+
+
+@pytest.mark.parametrize("fields", [{"eta": 0.1}, {"baseline": False}, {"constants": "published"}], ids=str)
+def test_a_given_rate_and_the_papers_estimator_do_not_adapt(fields):
+    problem = jb.envs.RandomMDP(3, 2, 3).problem("episodic", 100)
+    assert not mdp.DilatedLinearQ(exact=True, **fields).resolve(problem).adaptive
+
+
 @pytest.mark.parametrize("kind", [mdp.UCBVI, mdp.QUCB, mdp.LSVIUCB])
 @pytest.mark.parametrize("other", [{"bonus": 0.1}, {"constants": "published"}], ids=str)
 def test_a_learner_has_one_bonus(kind, other):
