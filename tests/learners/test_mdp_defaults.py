@@ -89,7 +89,7 @@ def test_psrl_does_not_seek_out_a_ruinous_state_with_many_actions():
 
 def test_the_dilated_rate_and_bonus_follow_the_losses_and_not_their_bounds():
     env = jb.envs.RandomMDP(3, 2, 3).tabular()
-    tight, loose = (env.replace(bounds=(0, high)) for high in (1, 100))
+    tight, loose = (env.replace(bounds=(0, high), noise="none") for high in (1, 100))
     learner = mdp.DilatedLinearQ(exact=True)
     usual = regret(learner, tight, 2000, 32)
     assert regret(learner, loose, 2000, 32) == pytest.approx(usual, rel=0.2)
