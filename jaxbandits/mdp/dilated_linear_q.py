@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -205,7 +205,8 @@ class DilatedLinearQ(DilatedLearner, Whitening):
         past, to_go = self.centred(state.past, feedback.values)
         returns = added_along(jnp.zeros_like(policy), (feedback.states, feedback.actions), to_go)
         local = self.local_bonuses(state.features, inverses, policy)
-        eta, squares = self.eta, state.squares
+        eta: Any = self.eta
+        squares = state.squares
         if self.adaptive:
             loss, squares = past.means[0] / len(policy), squares + jnp.mean((to_go / len(policy)) ** 2)
             variance = squares / past.episodes.astype(float) + (_SPREAD_OF_LOSS * loss) ** 2

@@ -110,10 +110,6 @@ class Whitening(WithConstants, kw_only=True):
 class Vectors(Features):
     table: Array
 
-    @property
-    def actions(self) -> int:
-        return self.table.shape[-2]
-
     def vector(self, state: Array, action: Array) -> Array:
         return pick_pair(self.table, state, action)
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -124,10 +125,10 @@ class LSVIUCB(Optimist):
             return fit.backup(ahead) + (self.beta + allowance) * jnp.sqrt(fit.squared_widths())
 
         def bernstein(fit: StepFit, ahead: Array) -> Array:
-            top = ahead.max()
+            top, actions = ahead.max(), jax.eval_shape(fit.squared_widths).shape[-1]
 
             def optimistic(share: Array, now: Array, later: Array, squares: Array) -> Array:
-                confidence = Bernstein.of(self.bernstein * self.log_factor, share, fit.features.actions)
+                confidence = Bernstein.of(self.bernstein * self.log_factor, share, actions)
                 q = 1 + top - confidence.bound(now + later, squares - now**2 - later**2)
                 return q if self.corruption is None else q + allowance * jnp.sqrt(share)
 
