@@ -36,8 +36,6 @@ SPILL_LIMITS = dict.fromkeys(["PriorMaster", "MultiScaleMaster", "SwitchingMaste
 SPILL_LIMITS |= {"AdaGradMaster": 100, "NewtonMaster": 100, "MetaGradMaster": 100, "BOTW": 5000}
 SPILL_LIMITS |= {"OREPS": 1500, "UOBREPS": 2000, "LogBarrierREPS": 3000, "PSRL": 200}
 SPILL_LIMITS |= {"Master": 500, "Cobe": 100, "GCobe": 5000}
-# The tables of its variance-aware bonus fit the registers in float32 alone.
-FLOAT64_SPILL_LIMITS = SPILL_LIMITS | {"UCBVI": 1100}
 ONE_OF_A_KIND = ("MsMwC(", "Exp3(", "UCB1(", "LogBarrierOMD(", "Exp4(", "OFUL(", "QUCB(", "Explorer(")
 
 
@@ -91,8 +89,7 @@ def test_ptx_assembles_within_the_registers(learner, ptxas, tmp_path):
                     int(re.search(rf"(\d+) {what}", report)[1])
                     for what in ("registers", "bytes spill stores")
                 )
-                limits = FLOAT64_SPILL_LIMITS if precision == "float64" else SPILL_LIMITS
-                assert spilled <= limits.get(type(learner).__name__, 0)
+                assert spilled <= SPILL_LIMITS.get(type(learner).__name__, 0)
                 if precision == "float32" and repr(learner) in ("Exp3()", "UCB1()", "LogBarrierOMD()"):
                     assert registers <= 128, "fewer than 16 warps would fit a multiprocessor"
 
