@@ -84,3 +84,48 @@ def test_a_wide_bound_does_not_slow_a_learner_on_a_domain(learner):
 def test_float32_survives_losses_of_low_rank(learner):
     env = envs.OnDomain(envs.LowRank(3, rank=1, bias=0.05), domains.Ball(3))
     assert np.isfinite(history(learner, env, 10_000).actions).all()
+
+
+def moved(kind, offset):
+    low, high = offset - np.array([1, 0.2]), offset + np.array([1, 0.2])
+    if kind == "box":
+        return domains.Box(low, high)
+    return domains.Polytope(np.vstack([np.eye(2), -np.eye(2)]), np.append(high, -low))
+
+
+def on_moved(kind, offset):
+    return envs.OnDomain(envs.Gaussian(losses=[0.1, -0.05], sigma=0.2, bounds=(-1, 1)), moved(kind, offset))
+
+
+@pytest.mark.parametrize(
+    ("learner", "kind"),
+    [
+        (olo.GradientDescent(), "box"),
+        pytest.param(olo.OptimisticGradientDescent(), "polytope", marks=pytest.mark.slow),
+        *(pytest.param(learner, "box", marks=pytest.mark.slow) for learner in ON_DOMAINS),
+    ],
+    ids=str,
+)
+def test_moving_a_domain_changes_nothing(learner, kind):
+    there, here = (regret(learner, on_moved(kind, offset), 500) for offset in (10, 0))
+    assert there == pytest.approx(here, rel=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["box", "polytope"])
+@pytest.mark.parametrize(
+    ("learner", "origin"),
+    [
+        (olo.GradientDescent(), [10, 10]),
+        (olo.GradientDescent(centred=False), [9, 9.8]),
+        (olo.GradientDescent(radius=0.5), [9, 9.8]),
+        (olo.GradientDescent(radius=0.5, centred=True), [10, 10]),
+        (olo.AdaGrad(constants="published"), [9, 9.8]),
+        (olo.GradientMaster(), [10, 10]),
+        (olo.GradientMaster(min_radius=1), [9, 9.8]),
+    ],
+    ids=str,
+)
+def test_a_radius_and_the_published_constants_keep_the_origin_nearest_to_zero(learner, origin, kind):
+    problem = on_moved(kind, 10).problem("olo", 100)
+    once = learner.resolve(problem)
+    np.testing.assert_allclose([once.domain.origin, once.resolve(problem).domain.origin], [origin] * 2)

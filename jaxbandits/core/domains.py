@@ -46,6 +46,10 @@ class ConvexSet(Module, ABC):
         """The number of coordinates of a point."""
         return len(self.origin)
 
+    def centred(self) -> "ConvexSet":
+        """The same set with its origin in the middle, wherever zero lies."""
+        return self
+
     def domain_of(self, name: str) -> Domain:
         """A search for a bad instance would only inflate the set, so it moves only if named."""
         return (super().domain_of(name) or Domain(FINITE))._replace(is_indirect=True)
@@ -132,7 +136,55 @@ class Ball(ConvexSet):
         return quadratic.minimise(None, None, curvature, linear, radius)
 
 
-class Box(ConvexSet):
+class Movable(ConvexSet):
+    """A set that may lie anywhere, so that its point nearest to zero may be a corner."""
+
+    @property
+    @abstractmethod
+    def middle(self) -> Any:
+        """A point well inside, which moves with the set."""
+
+    @abstractmethod
+    def _reach_from(self, origin: Any) -> Any:
+        """`reach`, from any point of the set."""
+
+    @abstractmethod
+    def _solve_from(self, origin: Any, curvature: Array, linear: Array) -> quadratic.Minimum:
+        """`_solve`, from any point of the set."""
+
+    @property
+    def reach(self) -> Any:
+        return self._reach_from(self.origin)
+
+    def _solve(self, curvature: Array, linear: Array) -> quadratic.Minimum:
+        return self._solve_from(self.origin, curvature, linear)
+
+    def centred(self) -> ConvexSet:
+        return _Centred(self)
+
+
+class _Centred(ConvexSet):
+    whole: Movable
+
+    @property
+    def origin(self) -> Any:
+        return self.whole.middle
+
+    @property
+    def reach(self) -> Any:
+        return self.whole._reach_from(self.origin)
+
+    def violation(self, point: Array) -> Array:
+        return self.whole.violation(point)
+
+    def _lowest(self, direction: Array) -> Array:
+        return self.whole._lowest(direction)
+
+    def _solve(self, curvature: Array, linear: Array) -> quadratic.Minimum:
+        return self.whole._solve_from(self.origin, curvature, linear)
+
+
+class Box(Movable):
     """The points with low ≤ x ≤ high in every coordinate.
 
     Example:
@@ -156,8 +208,11 @@ class Box(ConvexSet):
         return namespace(self).clip(0.0, self.low, self.high)
 
     @property
-    def reach(self) -> Any:
-        return (namespace(self).maximum(self.high - self.origin, self.origin - self.low) ** 2).sum() ** 0.5
+    def middle(self) -> Any:
+        return (self.low + self.high) / 2
+
+    def _reach_from(self, origin: Any) -> Any:
+        return (namespace(self).maximum(self.high - origin, origin - self.low) ** 2).sum() ** 0.5
 
     def violation(self, point: Array) -> Array:
         return jnp.maximum(point - self.high, self.low - point).max()
@@ -165,8 +220,8 @@ class Box(ConvexSet):
     def _lowest(self, direction: Array) -> Array:
         return jnp.where(direction < 0, self.high, self.low)
 
-    def _solve(self, curvature: Array, linear: Array) -> quadratic.Minimum:
-        return quadratic.in_box(self.low - self.origin, self.high - self.origin, curvature, linear)
+    def _solve_from(self, origin: Any, curvature: Array, linear: Array) -> quadratic.Minimum:
+        return quadratic.in_box(self.low - origin, self.high - origin, curvature, linear)
 
 
 class Simplex(ConvexSet):

@@ -81,7 +81,7 @@ class OLOLearner(Learner, kw_only=True):
         if (
             given is not None
             and not is_traced((given, problem))
-            and describe(given) != describe(problem.domain)
+            and describe(given.centred()) != describe(problem.domain.centred())
         ):
             raise InputError(
                 f"{type(self).__name__} takes its domain from the environment. For less, set radius=."

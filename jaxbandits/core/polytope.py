@@ -8,19 +8,19 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core.checks import FINITE, POSITIVE, float_array, is_traced
-from jaxbandits.core.domains import ConvexSet
+from jaxbandits.core.domains import Movable
 from jaxbandits.core.errors import InputError
 from jaxbandits_kernels.solvers import quadratic
 
 _MOST_PROXIMAL_STEPS = 100
 
 
-class Polytope(ConvexSet):
+class Polytope(Movable):
     """The points with normals @ x ≤ offsets. It must be bounded and have an interior.
 
     Args:
         normals: A faces × dimension array. Each row, with its offset, is stored scaled to unit length.
-        landmarks: Computed: the rows are `origin`, `centre`, and the two corners of the bounding box.
+        landmarks: Computed: the rows are `origin`, `centre`, the two corners of the bounding box, and `middle`.
 
     Example:
         >>> triangle = jb.domains.Polytope(normals=[[-1, 0], [0, -1], [1, 1]], offsets=[1, 1, 1])
@@ -53,8 +53,15 @@ class Polytope(ConvexSet):
         return self.landmarks[1]
 
     @property
-    def reach(self) -> Any:
-        return (abs(self.landmarks[2:] - self.origin).max(0) ** 2).sum() ** 0.5
+    def middle(self) -> Any:
+        """The point nearest to the bounding box's middle, of those at least half as deep as `centre`.
+
+        A long polytope has many largest balls, so `centre` itself may be at either end.
+        """
+        return self.landmarks[4]
+
+    def _reach_from(self, origin: Any) -> Any:
+        return (abs(self.landmarks[2:4] - origin).max(0) ** 2).sum() ** 0.5
 
     def violation(self, point: Array) -> Array:
         return (self.normals @ point - self.offsets).max()
@@ -81,10 +88,8 @@ class Polytope(ConvexSet):
         lengths = self.reach * jnp.array([eps**-0.5, eps**-0.2, 0])
         return jax.lax.scan(descend, jnp.asarray(self.origin, float), lengths)[0]
 
-    def _solve(self, curvature: Array, linear: Array) -> quadratic.Minimum:
-        return quadratic.in_polytope(
-            self.normals, self.offsets - self.normals @ self.origin, curvature, linear
-        )
+    def _solve_from(self, origin: Any, curvature: Array, linear: Array) -> quadratic.Minimum:
+        return quadratic.in_polytope(self.normals, self.offsets - self.normals @ origin, curvature, linear)
 
 
 def _landmarks(normals: np.ndarray, offsets: np.ndarray) -> np.ndarray:
@@ -106,7 +111,12 @@ def _landmarks(normals: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         corners[side, axis] = found.x[axis]
     if ball[-1] <= 1e-9:
         raise InputError("The polytope is flat. Describe it in fewer coordinates, or use Simplex.")
-    # Lawson and Hanson's reduction of a least-distance problem to non-negative least squares.
-    system = -np.column_stack([normals, offsets]).T
-    residual = system @ nnls(system, last)[0] - last
-    return scale * np.vstack([-residual[:-1] / residual[-1] + 0.0, ball[:-1], corners])
+
+    def nearest(point: np.ndarray, depth: float) -> np.ndarray:
+        # Lawson and Hanson's reduction of a least-distance problem to non-negative least squares.
+        system = -np.column_stack([normals, offsets - depth - normals @ point]).T
+        residual = system @ nnls(system, last)[0] - last
+        return point - residual[:-1] / residual[-1]
+
+    origin, middle = nearest(np.zeros(size), 0), nearest(corners.mean(0), ball[-1] / 2)
+    return scale * np.vstack([origin, ball[:-1], corners, middle])

@@ -81,8 +81,8 @@ def _usual_barrier(domain: ConvexSet) -> CentredBarrier | None:
     if isinstance(domain, Ball):
         return BallBarrier(centre=domain.origin, radius=domain.radius, nu=1.0, degree=2.0)
     if isinstance(domain, Box):
-        centre, radius = (domain.low + domain.high) / 2, (domain.high - domain.low) / 2
-        return BoxBarrier(centre=centre, radius=radius, nu=float(size), degree=2.0 * size)
+        radius = (domain.high - domain.low) / 2
+        return BoxBarrier(centre=domain.middle, radius=radius, nu=float(size), degree=2.0 * size)
     if isinstance(domain, Simplex):
         basis = scipy.linalg.helmert(size).T
         return PolytopeBarrier(

@@ -38,7 +38,7 @@ class AdaGrad(SecondOrder):
         damping: Each round adds this times ‖∇ − m‖² I to G, which keeps it definite under rounding;
             published, 0; practical, 1e-4.
         constants: "practical" or "published".
-        radius: Keeps play within this distance of the domain's origin.
+        radius, centred: As in `GradientDescent`. The published constants are not centred by default.
         prediction: "none", "hint", "last" or "mean".
 
     Example:
@@ -49,8 +49,8 @@ class AdaGrad(SecondOrder):
         the published constants.
 
     Departures:
-        The default constants are practical ones. Points are measured from the domain's origin, which need
-        not be 0.
+        The default constants are practical ones. Points are measured from the domain's middle, or its
+        point nearest to 0.
 
     Reference:
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, Algorithm 35 and Theorem 30.

@@ -20,10 +20,33 @@ class DescentState(NamedTuple):
     memory: Any
 
 
-class WithinRadius(Predicting, OLOLearner, kw_only=True):
-    """A learner that starts at the domain's origin, and stays within `radius` of it if that is given."""
+class FromOrigin(Predicting, OLOLearner, kw_only=True):
+    """Starts at an origin, and measures from it: the domain's middle if `centred`, else its point nearest 0."""
+
+    centred: bool | None = None
+
+    @property
+    def has_papers_origin(self) -> bool:
+        """Whether other fields ask for the point nearest to 0."""
+        return getattr(self, "constants", None) == "published"
+
+    def resolve(self, problem: Any) -> Self:
+        return super().resolve(self.as_measured(problem))
+
+    def as_measured(self, problem: Any) -> Any:
+        """`problem`, with the origin that the learner uses."""
+        is_centred = not self.has_papers_origin if self.centred is None else self.centred
+        return problem.replace(domain=problem.domain.centred()) if is_centred else problem
+
+
+class WithinRadius(FromOrigin, kw_only=True):
+    """A learner that stays within `radius` of its origin, if that is given."""
 
     radius: float = real(POSITIVE, default=None)
+
+    @property
+    def has_papers_origin(self) -> bool:
+        return super().has_papers_origin or self.radius is not None
 
     @property
     def reach(self) -> Any:
@@ -56,7 +79,9 @@ class GradientDescent(WithinRadius):
 
     Args:
         eta: The learning rate; by default D/√T, for a domain of reach D and horizon T.
-        radius: Keeps play within this distance of the domain's origin.
+        radius: Keeps play within this distance of the origin.
+        centred: Whether the origin, where play starts and from which D is measured, is the domain's middle.
+            If not, it is the point nearest to 0. True by default, unless `radius` is given.
 
     Example:
         >>> learner = jb.olo.GradientDescent(eta=0.01)

@@ -66,15 +66,19 @@ class _RadiusMaster(_DomainMaster):
         if self.min_radius is not None:
             POSITIVE.check(f"{type(self).__name__}'s min_radius", self.min_radius)
 
+    @property
+    def has_papers_origin(self) -> bool:
+        return super().has_papers_origin or self.min_radius is not None
+
     def published_radius(self, problem: Problem) -> float:
         return 1 / problem.horizon
 
     def resolve(self, problem: Problem) -> Self:
         if self.min_radius is not None:
             return super().resolve(problem)
-        widest = 2.0 ** doublings(self.replace(domain=getattr(problem, "domain", None)).reach)
+        widest = 2.0 ** doublings(self.replace(domain=self.as_measured(problem).domain).reach)
         least = self.published_radius(problem) if self.constants == "published" else widest
-        return self.replace(min_radius=least).resolve(problem)
+        return self.with_defaults(centred=not self.has_papers_origin, min_radius=least).resolve(problem)
 
     @property
     def radii(self) -> np.ndarray:
@@ -97,6 +101,8 @@ class NewtonMaster(_RadiusMaster):
         rate_scale: Multiplies every rate; published, 1.
         correction: That of the master and of its members; published, 32.
         rescales: Whether losses are measured against the longest so far, or the world's bound (published).
+        centred: As in `GradientDescent`. True by default, unless `min_radius` is given or the constants are
+            published.
         shift: "mix" measures the master's correction from its own play; published, "none".
         constants: "published", or "practical", which has the domain's reach as its one radius, `rescales`,
             the shift, its members' practical `range_hint`, and a calibrated `rate_scale` and `correction`.

@@ -45,7 +45,7 @@ class OnlineNewtonStep(Rescaling, SecondOrder):
         correction: Published, 32; practical, 1/4.
         rescales: Whether losses are measured against the longest so far (practical), or the world's bound.
         constants: "practical" or "published".
-        radius: Keeps play within this distance of the domain's origin.
+        radius, centred: As in `GradientDescent`. The published constants are not centred by default.
         prediction: "none", "hint", "last" or "mean".
 
     Example:
@@ -57,8 +57,8 @@ class OnlineNewtonStep(Rescaling, SecondOrder):
 
     Departures:
         The default constants are practical ones, with rescaled losses. The published ones are those of the
-        appendix, which the proofs use, not of section 2.5. Points are measured from the domain's origin,
-        which need not be 0.
+        appendix, which the proofs use, not of section 2.5. Points are measured from the domain's middle,
+        or its point nearest to 0.
 
     Reference:
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, Algorithm 34 and Lemma 21.

@@ -8,15 +8,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core.domains import Simplex
-from jaxbandits.core.olo import OLOLearner
-from jaxbandits.core.predictions import Predicting
+from jaxbandits.olo.descent import FromOrigin
 from jaxbandits_kernels.solvers.numerics import rarely
 
 # A shorter vector may be no more than rounding error.
 _SHORTEST = 1e-6
 
 
-class Rescaling(Predicting, OLOLearner, kw_only=True):
+class Rescaling(FromOrigin, kw_only=True):
     """With `rescales`, ℓ and m are divided by the greatest length of ℓ so far, or their own if that is more.
 
     On a simplex their mean is taken away first, since it changes no regret. The memory holds the squared

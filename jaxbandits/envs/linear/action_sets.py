@@ -160,7 +160,7 @@ class Region(ActionSet):
     @property
     def centre(self) -> Any:
         if isinstance(self.domain, Box):
-            return (self.domain.low + self.domain.high) / 2
+            return self.domain.middle
         return getattr(self.domain, "centre", self.domain.origin)
 
     def least(self, loss: Any) -> Any:
