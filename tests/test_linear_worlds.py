@@ -178,6 +178,7 @@ def test_a_study_file(tmp_path):
         (lambda: jb.envs.Linear(actions=ACTIONS, losses=[1, 1]), "reaches 1.2"),
         (lambda: jb.envs.Linear(actions=BALL, losses=[3, 4]), "reaches 5"),
         (lambda: jb.envs.Linear(actions=ACTIONS, losses=THETA, bounds=(0, 1)), r"\(-b, b\)"),
+        (lambda: jb.envs.Linear(actions=np.eye(2), losses=[9, 10.5], bounds=(10, 11)), "reaches 9,"),
         (lambda: jb.envs.Linear(actions=ACTIONS, losses=THETA, sigma=0.1), "noise='binary' and sigma=0.1"),
         (lambda: jb.envs.GeneralisedLinear(actions=ACTIONS, rewards=[3, 4]), "larger norm"),
         (lambda: jb.envs.LinearAdversary(actions=BALL, losses=THETA, strength=0.9), "at that strength"),

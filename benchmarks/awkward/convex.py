@@ -2,7 +2,7 @@
 
 A world is a ball or a box, with noise from far below the losses' size to far above it. It is stationary,
 since regret that can be negative has no ratio. Its rescaled twin has other units of value and of length. A
-box's coordinates have unlike units, and offsets that cancel in the loss.
+box's coordinates have unlike units, and offsets, which shift the losses and their bounds.
 """
 
 from typing import Any
@@ -38,9 +38,11 @@ def draw(seed: int) -> Draw:
     theta *= largest / np.linalg.norm(theta, 2 if shape == "ball" else 1)
     sigma, unit = largest * 10 ** random.uniform(-2, 0.7), 10 ** random.uniform(-3, 3)
 
-    def world(domain: Any, losses: np.ndarray, unit: float) -> jb.Environment:
-        noise: dict[str, Any] = {"noise": "uniform", "sigma": unit * sigma, "bounds": (-unit, unit)}
-        return envs.Linear(actions=domain, losses=unit * losses, **noise)
+    def world(domain: Any, losses: np.ndarray, unit: float, middle: float = 0) -> jb.Environment:
+        bounds = (unit * (middle - 1), unit * (middle + 1))
+        return envs.Linear(
+            actions=domain, losses=unit * losses, noise="uniform", sigma=unit * sigma, bounds=bounds
+        )
 
     if shape == "ball":
         length = 10 ** random.uniform(-2, 2)
@@ -48,11 +50,9 @@ def draw(seed: int) -> Draw:
             world(domains.Ball(size), theta, 1), world(domains.Ball(size, length), theta / length, unit), unit
         )
     lengths, offset = 10 ** random.uniform(-2, 2, size), 10 * random.normal(size=size)
-    offset -= theta * (offset @ theta) / (theta @ theta)
     moved = domains.Box(low=lengths * (offset - 1), high=lengths * (offset + 1))
-    return Draw(
-        world(domains.Box(low=[-1] * size, high=1), theta, 1), world(moved, theta / lengths, unit), unit
-    )
+    rescaled = world(moved, theta / lengths, unit, offset @ theta)
+    return Draw(world(domains.Box(low=[-1] * size, high=1), theta, 1), rescaled, unit)
 
 
 def score(name: str, seeds: range) -> Score:

@@ -3,8 +3,7 @@
 A world has 2 to 50 actions, fixed or changing, whose first coordinate is 1. Its means lie about 0, near a
 bound or, under normal noise, far from 0. The noise is from far below the gaps to far above them. Binary noise
 near a bound makes a rare large penalty, or a noisy best action beside steady ones. Its rescaled twin has
-other units and offsets in the coordinates, another unit of value and, under normal noise, another offset of
-value.
+other units and offsets in the coordinates, and in the values and their bounds.
 """
 
 import argparse
@@ -52,14 +51,14 @@ def draw(seed: int) -> Draw:
     change = np.diag(10 ** random.uniform(-2, 2, shape[-1]))
     change[0, 1:] = random.choice([0, 10, 2000], shape[-1] - 1) * change.diagonal()[1:]
     unit, moved = 10 ** random.uniform(-3, 3), theta.copy()
-    if noise == "gaussian":
-        moved[0] += random.choice([-1, 1]) * 10 ** random.uniform(1, 3)
+    offset = random.choice([-1, 1]) * 10 ** random.uniform(1, 3)
+    moved[0] += offset
     rescaled = envs.Linear(
         actions=actions @ change,
         rewards=unit * np.linalg.solve(change, moved),
         noise=noise,
         sigma=sigma and unit * sigma,
-        bounds=(-unit, unit),
+        bounds=(unit * (offset - 1), unit * (offset + 1)),
     )
     return Draw(envs.Linear(actions=actions, rewards=theta, noise=noise, sigma=sigma), rescaled, unit)
 
@@ -68,7 +67,10 @@ def logistic(worlds: Draw) -> Draw:
     """The same actions, with scores from −3 to 3 in place of the means."""
 
     def curved(env: Any) -> jb.Environment:
-        theta = 3 * env.rewards / env.bounds[1]
+        low, high = env.bounds
+        # The first coordinate is constant.
+        middle = np.eye(len(env.rewards))[0] * (low + high) / (2 * env.actions[0, 0])
+        theta = 6 * (env.rewards - middle) / (high - low)
         return envs.GeneralisedLinear(actions=env.actions, rewards=theta, norm=1.5 * np.linalg.norm(theta))
 
     return Draw(curved(worlds.env), curved(worlds.rescaled), 1)
@@ -78,7 +80,7 @@ def attacked(worlds: Draw) -> Draw:
     """The first twentieth of the rounds are mirrored."""
 
     def corrupted(env: Any) -> jb.Environment:
-        return envs.Corrupted(env, budget=2 * env.bounds[1] * HORIZON / 20)
+        return envs.Corrupted(env, budget=np.ptp(env.bounds) * HORIZON / 20)
 
     return Draw(corrupted(worlds.env), corrupted(worlds.rescaled), worlds.unit)
 
@@ -86,6 +88,15 @@ def attacked(worlds: Draw) -> Draw:
 def told(kind: type) -> Callable[[Any], jb.Learner]:
     """Normal noise has no bounds, so its deviation is given. Any other is not."""
     return lambda env: kind(sigma=env.sigma if env.noise == "gaussian" else None)
+
+
+def voful(env: Any) -> jb.Learner:
+    """Its class holds θ and five rivals. Each is the best fit to the means after they are shuffled."""
+    rows, random = env.actions.reshape(-1, len(env.rewards)), np.random.default_rng(0)
+    means, sizes = rows @ env.rewards, np.linalg.norm(rows, axis=0)
+    shuffled = [means[::-1], *(random.permutation(means) for _ in range(4))]
+    rivals = np.linalg.lstsq(rows / sizes, np.transpose(shuffled))[0].T / sizes
+    return linear.VOFUL(rewards=np.vstack([env.rewards, rivals]))
 
 
 def draws(seeds: range, fixed: bool = False, bounded: bool = False) -> list[Draw]:
@@ -125,6 +136,7 @@ CONTENDERS: Mapping[str, tuple[Contender, Callable[[range], list[Draw]]]] = {
         ),
         _fixed_and_bounded,
     ),
+    "VOFUL": (Contender(voful, {"c": [0.025, 0.05, 0.1, 0.2, 0.8]}), lambda seeds: draws(seeds, bounded=True)),
     "BOTW": (Contender(lambda env: linear.BOTW(), {"c1": [0.0001, 0.0005]}), _fixed_and_bounded),
 }
 

@@ -18,6 +18,9 @@ from jaxbandits.core.module import Module
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.units import Signal
 
+# A direction this much thinner than the widest is taken for rounding, such as that of float32 data.
+THINNEST = 1e-6
+
 
 class Link(Module):
     """The mean μ(z), on a scale from 0 to 1, of an action with ⟨action, θ⟩ = z. Each has μ(−z) = 1 − μ(z).
@@ -48,6 +51,7 @@ class LinearProblem(Problem, kw_only=True):
     """Each round offers `actions` vectors of `dimension` numbers, none longer than `longest`.
 
     `vectors` lists them if they are the same in every round. `norm`, if declared, bounds the length of θ.
+    In the world's own units, every loss is within `half_width` of `middle_loss`, unless the noise is normal.
     """
 
     dimension: int
@@ -55,6 +59,8 @@ class LinearProblem(Problem, kw_only=True):
     vectors: Any = None
     link: Link = Link()
     norm: float | None = None
+    middle_loss: float = 0.0
+    half_width: float = 1.0
 
     def fixed_vectors(self, learner: Learner) -> Any:
         if self.vectors is None:
@@ -63,6 +69,14 @@ class LinearProblem(Problem, kw_only=True):
                 "to round. OFUL, LinearThompson and GLMUCB take such sets."
             )
         return self.vectors
+
+    def shared_with(self, other: Any) -> Problem | None:
+        if not isinstance(other, LinearProblem):
+            return None
+        low = min(each.middle_loss - each.half_width for each in (self, other))
+        high = max(each.middle_loss + each.half_width for each in (self, other))
+        bounds = {"middle_loss": (low + high) / 2, "half_width": (high - low) / 2}
+        return Problem.shared_with(self.replace(**bounds), other.replace(**bounds))
 
     def tracker(self, switches: int | None) -> Tracker | None:
         if switches is not None and self.vectors is None:
@@ -79,7 +93,7 @@ class LinearLearner(Learner):
 
     @property
     def signal(self) -> Signal:
-        return Signal.SIGNED_LOSSES
+        return Signal.CENTRED_LOSSES
 
 
 class ConvexLearner(Learner):
@@ -91,7 +105,7 @@ class ConvexLearner(Learner):
 
     @property
     def signal(self) -> Signal:
-        return Signal.SIGNED_LOSSES
+        return Signal.CENTRED_LOSSES
 
 
 @runtime_checkable

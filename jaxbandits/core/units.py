@@ -17,6 +17,7 @@ class Signal(Enum):
     REWARDS = "rewards in [0, 1]"
     SIGNED_LOSSES = "losses in [-1, 1]"
     SCALED_LOSSES = "losses in [-1, 1] that are scaled but never shifted"
+    CENTRED_LOSSES = "losses in [-1, 1], with the middle of the bounds at 0"
     RAW_LOSSES = "losses in the environment's units"
     RAW_REWARDS = "rewards in the environment's units"
 
@@ -81,6 +82,8 @@ class Units(NamedTuple):
         same_kind = self.kind.upper() in signal.name
         if not signal.needs_bounds:
             return Conversion(0.0, 1.0 if same_kind else -1.0)
+        if signal is Signal.CENTRED_LOSSES:
+            return Conversion((self.low + self.high) / 2, (self.high - self.low) / (2 if same_kind else -2))
         # A learner that takes signed losses adapts to their size, so a zero between the bounds stays zero.
         if signal is Signal.SCALED_LOSSES or (signal is Signal.SIGNED_LOSSES and self.low < 0 < self.high):
             return Conversion(0.0, max(self.high, -self.low) * (1 if same_kind else -1))

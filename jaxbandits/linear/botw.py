@@ -13,8 +13,9 @@ from jax import Array
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, UNIT, Interval, namespace, whole_number
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Decision, Learner, WithConstants
-from jaxbandits.core.linear import EstimatesLosses, Link
+from jaxbandits.core.linear import EstimatesLosses
 from jaxbandits.core.module import real
+from jaxbandits.core.units import Signal
 from jaxbandits.linear.epochs import BOTWState, Exploration
 from jaxbandits.linear.exploitation import Exploitation
 from jaxbandits.linear.geometric_hedge import GeometricHedgeP
@@ -96,8 +97,9 @@ class BOTW(OnFixedSet, WithConstants, kw_only=True):
         super().__post_init__()
         self._set("knots", whole_number("BOTW's knots", self.knots, 2, 10_000))
         base = self.base
-        is_linear = isinstance(base, Learner) and (base.setting, base.signal) == (self.setting, self.signal)
-        if not (is_linear and isinstance(base, EstimatesLosses)):
+        is_linear = isinstance(base, Learner) and base.setting == self.setting
+        is_signed = is_linear and base.signal in (self.signal, Signal.SIGNED_LOSSES)
+        if not (is_signed and isinstance(base, EstimatesLosses)):
             raise InputError(
                 "BOTW's base must be a linear learner on signed losses that has the method loss_estimates, "
                 f"such as jb.linear.GeometricHedgeP(anytime=True), but is {base!r}."
@@ -115,9 +117,8 @@ class BOTW(OnFixedSet, WithConstants, kw_only=True):
         # No estimate exceeds twice the largest limit of OP, which this is for estimated gaps of up to 4.
         largest = 2 * (16 * horizon / (new.beta * confidence) + new.allowance * rank)
         knots = 0.5 * (2 * largest) ** np.linspace(0, 1, self.knots)
-        actions = Watched(features, has_link=problem.link.is_curved, knots=knots, horizon=float(horizon))
-        # The base is given losses that are already centred.
-        new = new.replace(base=self.base.resolve(problem.replace(link=Link())), actions=actions)
+        actions = Watched(features, knots=knots, horizon=float(horizon))
+        new = new.replace(base=self.base.resolve(problem), actions=actions)
         return new.with_defaults(warm_up=rank * (confidence + math.log(math.log2(horizon))) ** 2)
 
     def init(self, problem: Any, key: Array) -> BOTWState:
@@ -149,8 +150,6 @@ class BOTW(OnFixedSet, WithConstants, kw_only=True):
 
     def update(self, state: BOTWState, decision: Decision, feedback: Array, key: Array) -> BOTWState:
         rounds, was_exploiting, knots = state.rounds + 1, state.is_exploiting, self.actions.knots
-        feedback = self.actions.centred(feedback)
-
         asked = Decision(decision.action, decision.info["base"])
         exploration = rarely(
             ~was_exploiting, lambda old: old.observe(self.base, asked, feedback, key), state.exploration

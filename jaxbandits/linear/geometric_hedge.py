@@ -62,7 +62,7 @@ class GeometricHedgeP(OnFixedSet, kw_only=True):
 
     def resolve(self, problem: Any) -> Self:
         vectors = problem.fixed_vectors(self)
-        actions = Actions(span_coordinates(vectors), exploration_design(vectors), problem.link.is_curved)
+        actions = Actions(span_coordinates(vectors), exploration_design(vectors))
         learner = self.replace(actions=actions)
         return learner if self.anytime else learner.with_defaults(**learner._tuning(float(problem.horizon)))
 
@@ -94,7 +94,7 @@ class GeometricHedgeP(OnFixedSet, kw_only=True):
         return Decision(action, info)
 
     def loss_estimates(self, state: GeometricHedgeState, decision: Decision, feedback: Array) -> Array:
-        return decision.info["covariances"] * self.actions.centred(feedback)
+        return decision.info["covariances"] * feedback
 
     def update(
         self, state: GeometricHedgeState, decision: Decision, feedback: Array, key: Array

@@ -8,12 +8,10 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.linear import LinearLearner, action_vectors, before_play, check_left_out
+from jaxbandits.core.linear import THINNEST, LinearLearner, action_vectors, before_play, check_left_out
 from jaxbandits.core.module import Module
 from jaxbandits_kernels.solvers.designs import Span
 
-# A direction this much thinner than the widest is taken for rounding, such as that of float32 data.
-_THINNEST = 1e-6
 _DESIGN_SLACK = 0.001
 
 
@@ -38,8 +36,8 @@ def span_coordinates(vectors: np.ndarray) -> np.ndarray:
     It has a column for each dimension of the span, and does not depend on the units of their coordinates.
     """
     sizes = np.linalg.norm(vectors, axis=0)
-    left, values, _ = np.linalg.svd(vectors / np.maximum(sizes, _THINNEST**1.2 * sizes.max()), False)
-    return left[:, values > _THINNEST * values[0]] * len(vectors) ** 0.5
+    left, values, _ = np.linalg.svd(vectors / np.maximum(sizes, THINNEST**1.2 * sizes.max()), False)
+    return left[:, values > THINNEST * values[0]] * len(vectors) ** 0.5
 
 
 @jax.jit
@@ -67,11 +65,6 @@ class Actions(Module):
 
     features: Any
     design: Any = None
-    # A generalised linear world's losses lie in [0, 1], and are odd in the action only about 1/2.
-    has_link: bool = False
-
-    def centred(self, loss: Array) -> Array:
-        return 2 * loss - 1 if self.has_link else loss
 
     @property
     def count(self) -> int:

@@ -35,8 +35,7 @@ class VOFUL(ClippedTests, LinearLearner, kw_only=True):
     candidates.
 
     Args:
-        rewards: The candidates for θ, one in each row, of a world of rewards with bounds (−1, 1). For other
-            bounds (−b, b), divide them by b.
+        rewards: The candidates for θ, one in each row, of a world of rewards, in its own units.
         losses: Or those of a world of losses.
         corruption: θ, the sum of the rounds' corruptions to withstand, as a share of the bounds' width.
         c: 200 as published, and 0.4 in practice. With the practical L, √2 provably keeps the truth.
@@ -64,7 +63,9 @@ class VOFUL(ClippedTests, LinearLearner, kw_only=True):
 
     rewards: Any = None
     losses: Any = None
-    # Filled in by `resolve`: each 2^k ξ.
+    # Filled in by `resolve`: each w for which ⟨x, w⟩ + intercept is a mean reward in [0, 1], and each 2^k ξ.
+    candidates: Any = None
+    intercept: Any = None
     tests: Any = None
     cobe_scale: ClassVar[float] = 0.01
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
@@ -87,21 +88,18 @@ class VOFUL(ClippedTests, LinearLearner, kw_only=True):
     def signal(self) -> Signal:
         return Signal.REWARDS
 
-    @property
-    def candidates(self) -> Any:
-        """Each w for which ⟨x, w⟩ is the mean of the reward in [0, 1], less 1/2."""
-        return self.rewards / 2 if self.losses is None else -self.losses / 2
-
     def resolve(self, problem: Any) -> Self:
         if problem.link.name != "identity":
             raise InputError(f"VOFUL needs a linear world, but this one has the {problem.link.name} link.")
-        if self.candidates.shape[1] != problem.dimension:
+        width = 2 * problem.half_width
+        candidates = self.rewards / width if self.losses is None else -self.losses / width
+        if candidates.shape[1] != problem.dimension:
             raise InputError(
-                f"VOFUL's candidates have {self.candidates.shape[1]} coordinates, but the actions have "
+                f"VOFUL's candidates have {candidates.shape[1]} coordinates, but the actions have "
                 f"{problem.dimension}."
             )
         learner = super().resolve(problem).with_levels(problem.horizon)
-        tests = learner.directions(self.candidates)
+        tests = learner.directions(candidates)
         self.check_size(len(tests) * problem.actions)
         tests = tests[
             distinct_rows(tests if problem.vectors is None else (tests @ problem.vectors.T).clip(-1, 1))
@@ -110,6 +108,7 @@ class VOFUL(ClippedTests, LinearLearner, kw_only=True):
             size = problem.dimension
             confidence = namespace(self.delta).log(size * problem.horizon / self.delta)
             learner = learner.with_defaults(log_factor=size * confidence)
+        learner = learner.replace(candidates=candidates, intercept=0.5 + problem.middle_loss / width)
         return learner.replace(tests=tests).with_log_factor(len(tests) * problem.horizon)
 
     def init(self, problem: Any, key: Array) -> VOFULState:
@@ -125,7 +124,7 @@ class VOFUL(ClippedTests, LinearLearner, kw_only=True):
 
     def update(self, state: VOFULState, decision: Decision, feedback: Array, key: Array) -> VOFULState:
         vector = decision.info["vector"]
-        residuals, clipped = self.candidates @ vector - (feedback - 0.5), (self.tests @ vector).clip(-1, 1)
+        residuals, clipped = self.candidates @ vector - (feedback - self.intercept), (self.tests @ vector).clip(-1, 1)
         return VOFULState(state.rounds + 1, state.sums + jnp.outer(residuals, clipped))
 
     def is_healthy(self, state: VOFULState) -> Array:

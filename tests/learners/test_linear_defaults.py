@@ -123,3 +123,40 @@ def test_a_sample_of_awkward_worlds(name):
     score = awkward.score(name, REPORT_SEEDS[1:10:4])
     assert score.worst_over_uniform < 1 and score.worst_change_of_units < 2
     assert score.worst_over_tuned < 5
+
+
+def offset_world(actions, offset):
+    means, bounds = offset + np.array([-0.25, 0, 0.25]), (offset - 1, offset + 1)
+    return jb.envs.Linear(actions=actions, rewards=means, noise="uniform", sigma=0.2, bounds=bounds)
+
+
+ON_OFFSETS = [
+    OFUL(),
+    LinearThompson(),
+    PhasedElimination(),
+    GLMUCB(),
+    jb.linear.GeometricHedgeP(),
+    jb.linear.BOTW(),
+    jb.reductions.Cobe(PhasedElimination()),
+    jb.linear.SCRiBLe(),
+    jb.linear.OptimisticSCRiBLe(),
+    jb.linear.LiftedSCRiBLe(),
+]
+
+
+@pytest.mark.parametrize("learner", slow_except(ON_OFFSETS, "OFUL", "Geometric", "SCRiBLe("), ids=repr)
+def test_an_offset_of_the_values_and_their_bounds_changes_nothing(learner):
+    actions = np.eye(3) if learner.setting == "linear" else jb.domains.Simplex(3)
+    here, *there = (regret(learner, offset_world(actions, offset), 2000) for offset in (0, 0.5, 10.25, -1e6))
+    np.testing.assert_allclose(there, here, rtol=0.02)
+
+
+def test_voful_takes_its_candidates_in_the_worlds_units():
+    def played(unit, offset):
+        thetas = unit * (offset + np.array([[-0.25, 0, 0.25], [0.5, 0, -0.25], [0, 0.4, 0]]))
+        env = jb.envs.Linear(actions=np.eye(3), rewards=thetas[0], bounds=unit * (offset + np.array([-1, 1])))
+        env = jb.envs.Piecewise([env, env.replace(bounds=unit * (offset + np.array([-1, 0.5])))], [1000])
+        return regret(jb.linear.VOFUL(losses=-thetas), env, 1000) / unit
+
+    assert played(100, 10) == pytest.approx(played(1, 0), rel=0.02)
+    assert 0 < played(1, 0) < 100

@@ -11,7 +11,7 @@ from jax import Array
 from jaxbandits.core.checks import is_traced, namespace, whole_number
 from jaxbandits.core.domains import Box, ConvexSet
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.linear import LinearProblem, action_vectors, before_play, longest_point
+from jaxbandits.core.linear import THINNEST, LinearProblem, action_vectors, before_play, longest_point
 from jaxbandits.core.module import Module
 from jaxbandits.core.olo import DomainProblem
 from jaxbandits.core.problem import Problem, Setting
@@ -36,6 +36,11 @@ class ActionSet(Module, ABC):
     @property
     def suits_float32(self) -> bool:
         return True
+
+    @property
+    def allows_shift(self) -> bool:
+        """Whether learners can play values that are linear in the action plus a constant."""
+        return False
 
     @property
     @abstractmethod
@@ -72,6 +77,14 @@ class Listed(ActionSet):
             return True
         rows = self.vectors.reshape(-1, self.size)
         return bool(np.linalg.eigvalsh(rows.T @ rows / len(rows))[0] > (self.longest / _MOST_ELONGATION) ** 2)
+
+    @property
+    def allows_shift(self) -> bool:
+        """They can if some θ gives every action the value 1, since the constant is then part of θ."""
+        rows = self.vectors.reshape(-1, self.size)
+        sizes = np.linalg.norm(rows, axis=0)
+        rows = rows / np.where(sizes > 0, sizes, 1)
+        return bool(abs(rows @ np.linalg.lstsq(rows, np.ones(len(rows)), THINNEST)[0] - 1).max() < THINNEST)
 
     @property
     def size(self) -> int:
@@ -148,6 +161,11 @@ class Region(ActionSet):
     @property
     def settings(self) -> tuple[Setting, ...]:
         return ("convex",)
+
+    @property
+    def allows_shift(self) -> bool:
+        """Play is symmetric about a point, so a constant biases no estimate."""
+        return True
 
     @property
     def size(self) -> int:

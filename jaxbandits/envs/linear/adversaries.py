@@ -131,7 +131,7 @@ class LinearAdversary(LinearEnvironment, kw_only=True):
     def path(self, horizon: int) -> Path:
         strength = self.strength
         if strength is None:
-            strength = max(self.bounds[1] - self._largest_mean(self.values), 0) / self.offer.longest
+            strength = max(self._half_width - abs(self._furthest_mean(self.values)), 0) / self.offer.longest
         return _Pursuing(self.values, self.units.as_losses(strength), self.discount, self.offer.centre)
 
 
@@ -162,8 +162,9 @@ class LinearSmallLoss(LinearEnvironment, kw_only=True):
             raise InputError(
                 "LinearSmallLoss's actions must have no negative coordinate, as those of a Simplex."
             )
-        self._check_symmetry()
-        self._check_means(np.ones(self.offer.size), cause=" when every coordinate of θ is 1")
+        self._check_shift()
+        for value in (0, 1):
+            self._check_means(np.full(self.offer.size, value, float), cause=f" when all of θ is {value}")
 
     def domain_of(self, name: str) -> Domain | None:
         return (

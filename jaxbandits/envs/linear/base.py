@@ -1,5 +1,6 @@
 """The base of the linear environments."""
 
+import math
 from abc import abstractmethod
 from typing import Any, ClassVar
 
@@ -24,6 +25,8 @@ from jaxbandits.envs.valued import Valued
 
 # Unit vectors that were rounded to six digits still fit unit bounds.
 _ROUNDING = 1e-5
+# Bounds further than this many half widths from zero would cost float32 too many digits of the means.
+_MOST_OFFSET = 30
 
 
 class LinearEnvironment(Valued, kw_only=True):
@@ -57,27 +60,38 @@ class LinearEnvironment(Valued, kw_only=True):
         self._check()
 
     def _check(self) -> None:
-        self._check_symmetry()
+        self._check_shift()
         self._check_means(self.values)
 
-    def _check_symmetry(self) -> None:
-        if self.bounds[0] != -self.bounds[1]:
+    def _check_shift(self) -> None:
+        if self._middle and not self.offer.allows_shift:
             raise InputError(
-                f"{type(self).__name__}'s bounds must be (-b, b), so that scaling keeps the values linear in "
-                f"the action, but are {self.bounds}."
+                f"{type(self).__name__}'s bounds are {self.bounds}, and learners measure from their middle. "
+                "To keep the values linear, give every action a coordinate of 1, or declare bounds=(-b, b)."
             )
 
-    def _largest_mean(self, parameters: Any) -> float:
-        return abs(self.offer.extremes(namespace(parameters).atleast_2d(parameters))).max()
+    @property
+    def _middle(self) -> float:
+        return (self.bounds[0] + self.bounds[1]) / 2
+
+    @property
+    def _half_width(self) -> float:
+        return (self.bounds[1] - self.bounds[0]) / 2
+
+    def _furthest_mean(self, parameters: Any) -> Any:
+        """From the middle of the bounds, with its sign."""
+        means = self.offer.extremes(namespace(parameters).atleast_2d(parameters)) - self._middle
+        return namespace(means).where(means.max() >= -means.min(), means.max(), means.min())
 
     def _check_means(self, parameters: Any, extra: Any = 0.0, cause: str = "") -> None:
         if self.noise == "gaussian":
             return
-        largest = self._largest_mean(parameters) + extra
-        if fails(largest > self.bounds[1] * (1 + _ROUNDING), (self, parameters, extra)):
+        furthest = self._furthest_mean(parameters)
+        if fails(abs(furthest) + extra > self._half_width * (1 + _ROUNDING), (self, parameters, extra)):
+            reached = self._middle + furthest + math.copysign(extra, furthest)
             raise InputError(
-                f"In {type(self).__name__}, |⟨action, θ⟩| reaches {largest:.6g}{cause}, beyond the bounds "
-                f"{self.bounds}. Scale θ down, or declare bounds=(-b, b) that hold it."
+                f"In {type(self).__name__}, ⟨action, θ⟩ reaches {reached:.6g}{cause}, beyond the bounds "
+                f"{self.bounds}. Scale θ down, or declare the narrowest bounds=(low, high) that hold it."
             )
 
     @property
@@ -86,7 +100,7 @@ class LinearEnvironment(Valued, kw_only=True):
 
     @property
     def gains_from_float32(self) -> bool:
-        return self.offer.suits_float32
+        return self.offer.suits_float32 and abs(self._middle) < _MOST_OFFSET * self._half_width
 
     @property
     def settings(self) -> tuple[Setting, ...]:  # type: ignore[override]
@@ -102,11 +116,13 @@ class LinearEnvironment(Valued, kw_only=True):
 
     def domain_of(self, name: str) -> Domain | None:
         if name == self.kind:
-            return Domain(FINITE, self.bounds[1] / self.offer.longest, moves_best=True)
+            return Domain(FINITE, self._half_width / self.offer.longest, moves_best=True)
         return super().domain_of(name)
 
     def problem(self, setting: Setting, horizon: int) -> Problem:
         problem = self.offer.problem(setting, horizon)
+        if setting == "linear":
+            return problem.replace(middle_loss=self.units.as_losses(self._middle), half_width=self._half_width)
         return (
             StationaryDomainProblem(**vars(problem)) if setting == "convex" and self.stationary else problem
         )

@@ -20,7 +20,8 @@ class Linear(LinearEnvironment, kw_only=True):
             and over. Or a convex domain, such as `jb.domains.Ball(3)`.
         noise: "binary" gives one of the two bounds. "uniform" has deviation `sigma`, or less where the
             bounds leave no room. "gaussian" has deviation `sigma`, and is unbounded. "none" gives the mean.
-        bounds: (-b, b), known before play, that hold every mean.
+        bounds: (low, high), known before play, that hold every mean. Unless they are (-b, b), a finite set
+            needs a constant coordinate, or a combination of coordinates that is constant.
 
     Example:
         >>> env = jb.envs.Linear(actions=[[1, 0], [0, 1], [0.6, 0.6]], losses=[-0.2, 0.3])
