@@ -140,11 +140,9 @@ def test_a_gradient_in_theta_and_in_a_learners_field():
         lambda theta: jb.expected_regret(Always(1), env.replace(losses=theta), horizon=10, runs=64)
     )
     np.testing.assert_allclose(slope(THETA), [-10, 10], rtol=1e-3)
-    assert set(jb.regret_gradient(jb.linear.GeometricHedgeP(), env, 50, 64).gradient) == {
-        "eta",
-        "gamma",
-        "bonus",
-    }
+    for constants, suffix in (("published", ""), ("practical", "_scale")):
+        found = jb.regret_gradient(jb.linear.GeometricHedgeP(constants=constants), env, 50, 64)
+        assert set(found.gradient) == {name + suffix for name in ("eta", "gamma", "bonus")}
 
 
 def test_a_study_file(tmp_path):

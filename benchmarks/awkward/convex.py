@@ -56,7 +56,7 @@ def draw(seed: int) -> Draw:
 
 
 def score(name: str, seeds: range) -> Score:
-    contender = Contender(lambda env: LEARNERS[name](), {"eta": [0.003, 0.01, 0.03, 0.1]})
+    contender = Contender(lambda env: LEARNERS[name](), {"eta": [0.003, 0.01, 0.03, 0.1, 0.3]})
     return Score.of(scoring.regrets(contender, Centre(), map(draw, seeds), HORIZON, RUNS))
 
 

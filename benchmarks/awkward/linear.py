@@ -132,12 +132,21 @@ CONTENDERS: Mapping[str, tuple[Contender, Callable[[range], list[Draw]]]] = {
     "GeometricHedgeP": (
         Contender(
             lambda env: linear.GeometricHedgeP(),
-            {"gamma": [0.02], "eta": [0.02, 0.1], "bonus": [0.002, 0.01]},
+            {"gamma_scale": [0.1, 0.3, 1], "eta_scale": [0.3, 1, 3], "bonus_scale": [0.01, 0.1]},
         ),
         _fixed_and_bounded,
     ),
-    "VOFUL": (Contender(voful, {"c": [0.025, 0.05, 0.1, 0.2, 0.8]}), lambda seeds: draws(seeds, bounded=True)),
-    "BOTW": (Contender(lambda env: linear.BOTW(), {"c1": [0.0001, 0.0005]}), _fixed_and_bounded),
+    "VOFUL": (
+        Contender(voful, {"c": [0.025, 0.05, 0.1, 0.2, 0.8]}),
+        lambda seeds: draws(seeds, bounded=True),
+    ),
+    "BOTW": (
+        Contender(
+            lambda env: linear.BOTW(),
+            {"c1": [0.0001, 0.0005, 0.002], "base": [None, linear.GeometricHedgeP()]},
+        ),
+        _fixed_and_bounded,
+    ),
 }
 
 

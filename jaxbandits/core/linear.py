@@ -20,6 +20,8 @@ from jaxbandits.core.units import Signal
 
 # A direction this much thinner than the widest is taken for rounding, such as that of float32 data.
 THINNEST = 1e-6
+# A smaller difference between losses in [−1, 1] may be no more than rounding.
+LEAST_ERROR = 1e-6
 
 
 class Link(Module):

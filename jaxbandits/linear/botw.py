@@ -23,6 +23,12 @@ from jaxbandits.linear.span import Actions, OnFixedSet, span_coordinates
 from jaxbandits_kernels.solvers.numerics import rarely
 from jaxbandits_kernels.solvers.samplers import categorical
 
+# With less exploration than the practical one's, phase 1 misjudges the gaps and false alarms follow.
+_BASES = {
+    "published": GeometricHedgeP(constants="published", anytime=True),
+    "practical": GeometricHedgeP(gamma_scale=1, bonus_scale=0.3),
+}
+
 
 class Watched(Actions, kw_only=True):
     """With the knots of the histograms, and the horizon T."""
@@ -45,7 +51,9 @@ class BOTW(OnFixedSet, WithConstants, kw_only=True):
     corrupted one need one best action: while that has a copy, phase 1 does not end.
 
     Args:
-        base: A linear learner on signed losses that has `loss_estimates`, and is tuned to every horizon.
+        base: A linear learner on signed losses that has `loss_estimates`, and is tuned to every horizon. By
+            default it is `GeometricHedgeP`: with the published constants and `anytime`, or in practice with
+            `gamma_scale=1, bonus_scale=0.3`.
         c1: C₁ = c1·d·ln(T K/δ), for K actions of rank d.
         beta: βₜ = beta·ln(t K/δ). The published c1 and beta are 2¹⁵, under which phase 1 lasts for billions
             of rounds.
@@ -63,9 +71,10 @@ class BOTW(OnFixedSet, WithConstants, kw_only=True):
         O(d ln²T/gap + C) under corruption C, and Õ(√(dT)) against an adversary.
 
     Departures:
-        Practical `c1` and `beta` by default. To keep time and memory in bounds, OP is solved, and the gaps
-        are tested, on a geometric grid of rounds, and Catoni's estimator reads a histogram of each action's
-        estimates, not their history. Each epoch's base starts from the state that the first began with.
+        A practical `c1`, `beta` and base by default. To keep time and memory in bounds, OP is solved, and the
+        gaps are tested, on a geometric grid of rounds, and Catoni's estimator reads a histogram of each
+        action's estimates, not their history. Each epoch's base starts from the state that the first began
+        with.
 
     Reference:
         Lee, Luo, Wei, Zhang and Zhang (2021), Achieving near instance-optimality and minimax-optimality in
@@ -77,7 +86,7 @@ class BOTW(OnFixedSet, WithConstants, kw_only=True):
         "published": {"c1": 2.0**15, "beta": 2.0**15},
         "practical": {"c1": 0.002, "beta": 4.0},
     }
-    base: Any = field(default=GeometricHedgeP(anytime=True), kw_only=False)
+    base: Any = field(default=None, kw_only=False)
     constants: str = "practical"
     c1: float = real(POSITIVE, default=None)
     beta: float = real(POSITIVE, default=None)
@@ -96,7 +105,7 @@ class BOTW(OnFixedSet, WithConstants, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set("knots", whole_number("BOTW's knots", self.knots, 2, 10_000))
-        base = self.base
+        base = self._base
         is_linear = isinstance(base, Learner) and base.setting == self.setting
         is_signed = is_linear and base.signal in (self.signal, Signal.SIGNED_LOSSES)
         if not (is_signed and isinstance(base, EstimatesLosses)):
@@ -107,8 +116,12 @@ class BOTW(OnFixedSet, WithConstants, kw_only=True):
         POSITIVE.check("BOTW's (separation − level)", self.separation - self.level)
 
     @property
+    def _base(self) -> Any:
+        return _BASES[self.constants] if self.base is None else self.base
+
+    @property
     def float32_horizon(self) -> int:
-        return min(super().float32_horizon, self.base.float32_horizon)
+        return min(super().float32_horizon, self._base.float32_horizon)
 
     def resolve(self, problem: Any) -> Self:
         new, features = super().resolve(problem), span_coordinates(problem.fixed_vectors(self))
@@ -118,7 +131,7 @@ class BOTW(OnFixedSet, WithConstants, kw_only=True):
         largest = 2 * (16 * horizon / (new.beta * confidence) + new.allowance * rank)
         knots = 0.5 * (2 * largest) ** np.linspace(0, 1, self.knots)
         actions = Watched(features, knots=knots, horizon=float(horizon))
-        new = new.replace(base=self.base.resolve(problem), actions=actions)
+        new = new.replace(base=self._base.resolve(problem), actions=actions)
         return new.with_defaults(warm_up=rank * (confidence + math.log(math.log2(horizon))) ** 2)
 
     def init(self, problem: Any, key: Array) -> BOTWState:

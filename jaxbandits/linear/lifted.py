@@ -9,6 +9,7 @@ from jaxbandits.core.checks import POSITIVE, Interval, namespace
 from jaxbandits.core.errors import one_of
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
+from jaxbandits.core.linear import LEAST_ERROR
 from jaxbandits.core.module import real
 from jaxbandits.linear.mirror import MirrorState, PredictingLearner
 from jaxbandits_kernels.solvers.linalg import Cholesky
@@ -23,6 +24,8 @@ class LiftedState(NamedTuple):
     increases: Array
     # The sum of the cone's Hessians at the start and at each increase, without `factor`.
     hessians: Array
+    # The least and the largest loss so far, if it `standardises`.
+    seen: tuple[Array, Array] | None
 
 
 class LiftedSCRiBLe(PredictingLearner, WithConstants, kw_only=True):
@@ -46,6 +49,9 @@ class LiftedSCRiBLe(PredictingLearner, WithConstants, kw_only=True):
         kappa: By default exp(1 / (patience·d·ln(νT))). Under the published `patience`, 100, the rate rises by
             about 1% at most.
         margin: The share by which the domain is shrunk for the steps. The default is 1/T.
+        standardises: Whether the range of the losses so far is mapped to [−1, 1], in place of the world's
+            bounds. When it widens, what was learnt shrinks to match. It is the practical default unless
+            `eta`, `variation` or `prediction` is given.
 
     Example:
         >>> learner = jb.linear.LiftedSCRiBLe(prediction="gradient")
@@ -55,9 +61,9 @@ class LiftedSCRiBLe(PredictingLearner, WithConstants, kw_only=True):
         adaptive one; L* replaces T if no loss is negative.
 
     Departures:
-        The natural lifting and a practical `patience` by default. The default η, in both presets, is tuned as
-        SCRiBLe's is, and is not the rate of the proof. The source's slides give no estimate, κ or margin, and
-        ours are not checked against the paper.
+        By default, the natural lifting, a practical `patience`, and `standardises`. The default η, in both
+        presets, is tuned as SCRiBLe's is, and is not the rate of the proof. The source's slides give no
+        estimate, κ or margin, and ours are not checked against the paper.
 
     Reference:
         Lee, Luo, Wei and Zhang (2020), Bias no more: high-probability data-dependent regret bounds for
@@ -73,7 +79,12 @@ class LiftedSCRiBLe(PredictingLearner, WithConstants, kw_only=True):
     margin: float = real(Interval(1e-12, 0.5), default=None)
     cap: float = real(POSITIVE, default=1 / 16, indirect=True)
     sampling: str = "sphere"
-    overridden = (*PredictingLearner.overridden, Ignored("patience", kappa=GIVEN))
+    standardises: bool | None = None
+    overridden = (
+        *PredictingLearner.overridden,
+        Ignored("patience", kappa=GIVEN),
+        Ignored("standardises", when=lambda learner: learner.prediction is not None, cause="a prediction"),
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -86,6 +97,7 @@ class LiftedSCRiBLe(PredictingLearner, WithConstants, kw_only=True):
             factor=400.0 if new.lifting == "general" else 1.0,
             kappa=xp.exp(1 / (new.patience * barrier.size * xp.log(barrier.nu * horizon))),
             margin=1 / horizon,
+            standardises=new.constants == "practical" and new.eta is None and new.variation is None,
         )
         return new._tuned(problem, new.factor * new._degree)
 
@@ -97,16 +109,23 @@ class LiftedSCRiBLe(PredictingLearner, WithConstants, kw_only=True):
     def init(self, problem: Any, key: Array) -> LiftedState:
         mirror = self._start()
         hessian = self.geometry.barrier.cone_hessian(mirror.centre.point, self._degree)
-        return LiftedState(mirror, jnp.asarray(self.eta, float), jnp.int32(0), hessian)
+        seen = (jnp.ones(()), -jnp.ones(())) if self.standardises else None
+        return LiftedState(mirror, jnp.asarray(self.eta, float), jnp.int32(0), hessian, seen)
 
     def act(self, state: LiftedState, context: None, key: Array) -> Decision:
         action, info = self._explore(state.mirror, key, self.factor)
         return Decision(action, info | {"eta": state.eta, "increases": state.increases})
 
     def update(self, state: LiftedState, decision: Decision, feedback: Array, key: Array) -> LiftedState:
-        mirror = self._descend(
-            state.mirror, decision, feedback, state.eta / self.factor, self.step, self.margin
-        )
+        mirror, seen = state.mirror, state.seen
+        if seen is not None:
+            low, high = seen
+            # The middle leaves this loss out, so that the estimate stays unbiased.
+            middle = jnp.where(low > high, feedback, (low + high) / 2)
+            seen = jnp.minimum(low, feedback), jnp.maximum(high, feedback)
+            before, width = (jnp.maximum(top - bottom, LEAST_ERROR) for bottom, top in ((low, high), seen))
+            mirror, feedback = mirror.shrunk(before / width), 2 * (feedback - middle) / width
+        mirror = self._descend(mirror, decision, feedback, state.eta / self.factor, self.step, self.margin)
         hessian = self.geometry.barrier.cone_hessian(mirror.centre.point, self._degree)
         # A positive eigenvalue of H − ΣH is a pivot that is not positive in the Cholesky factor of ΣH − H.
         rises = ~jnp.isfinite(Cholesky.of(stiffened(state.hessians) - hessian).inverse_diagonal[-1])
@@ -115,6 +134,7 @@ class LiftedSCRiBLe(PredictingLearner, WithConstants, kw_only=True):
             jnp.where(rises, state.eta * self.kappa, state.eta),
             state.increases + rises,
             jnp.where(rises, state.hessians + hessian, state.hessians),
+            seen,
         )
 
     def is_healthy(self, state: LiftedState) -> Array:

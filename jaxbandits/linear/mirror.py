@@ -12,10 +12,10 @@ from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, namespace
 from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
-from jaxbandits.core.linear import ConvexLearner, check_left_out, longest_point
+from jaxbandits.core.linear import ConvexLearner, check_left_out
 from jaxbandits.core.module import Module, real
 from jaxbandits.linear.barriers import CentredBarrier, Place
-from jaxbandits.linear.centring import Barrier, barrier_for, longest_loss
+from jaxbandits.linear.centring import Barrier, barrier_for
 from jaxbandits.linear.predictions import PREDICTIONS, Predictor
 from jaxbandits_kernels.solvers.samplers import normal, uniform
 
@@ -31,7 +31,14 @@ class MirrorState(NamedTuple):
     anchor: Place | None
     centre: Place
     axes: Any
+    # The predictor's weights.
     prediction: Array | None
+
+    def shrunk(self, factor: Array) -> "MirrorState":
+        """As if the rate had been `factor` times as large all along. The next step finds the new point."""
+        place = self.anchor or self.centre
+        place = place._replace(dual=factor * place.dual)
+        return self._replace(centre=place) if self.anchor is None else self._replace(anchor=place)
 
     def is_finite(self) -> Array:
         """A failed step, or a loss that is NaN, spoils every coordinate."""
@@ -75,7 +82,7 @@ class BarrierLearner(ConvexLearner, kw_only=True):
         centre = Place(jnp.zeros(barrier.size), jnp.zeros(barrier.size))
         axes = barrier.axes(centre) if self.sampling == "axes" else None
         return MirrorState(
-            predictor and centre, centre, axes, predictor and jnp.zeros_like(barrier.centre, float)
+            predictor and centre, centre, axes, predictor and jnp.zeros_like(predictor.constant, float)
         )
 
     def _explore(self, state: MirrorState, key: Array, factor: ArrayLike = 1.0) -> Decision:
@@ -92,7 +99,8 @@ class BarrierLearner(ConvexLearner, kw_only=True):
             step, pull = barrier.probe(state.centre, direction * jax.lax.rsqrt(direction @ direction))
             step, pull = step * (1 / root), pull * (size * root)
         centre = barrier.centre + barrier.outward(state.centre.point)
-        info = {"centre": centre, "estimator": barrier.outward(pull), "prediction": state.prediction}
+        guess = None if state.prediction is None else self.geometry.predictor.slope(state.prediction)
+        info = {"centre": centre, "estimator": barrier.outward(pull), "prediction": guess}
         return Decision(centre + barrier.outward(step), info)
 
     def _descend(
@@ -104,19 +112,21 @@ class BarrierLearner(ConvexLearner, kw_only=True):
         step: float | None = None,
         margin: ArrayLike | None = None,
     ) -> MirrorState:
-        barrier, guess = self.geometry.barrier, state.prediction
+        barrier, predictor, weights = self.geometry.barrier, self.geometry.predictor, state.prediction
         anchor, estimator = state.anchor or state.centre, decision.info["estimator"]
 
         def descended(place: Place, change: Array) -> Place:
             return barrier.mirror(place.dual - barrier.inward(change), place.point, margin)
 
-        if guess is None:
+        if weights is None:
             centre = descended(anchor, (rate * loss) * estimator)
             return MirrorState(None, centre, state.axes and barrier.axes(centre, state.axes), None)
-        anchor = descended(anchor, (rate * (loss - decision.action @ guess)) * estimator + rate * guess)
-        guess = self.geometry.predictor.following(guess, decision.action, loss, step)
-        centre = descended(anchor, rate * guess)
-        return MirrorState(anchor, centre, state.axes and barrier.axes(centre, state.axes), guess)
+        features = predictor.features(decision.action)
+        error = loss - features @ weights
+        anchor = descended(anchor, (rate * error) * estimator + rate * predictor.slope(weights))
+        weights = predictor.following(weights, features, loss, step)
+        centre = descended(anchor, rate * predictor.slope(weights))
+        return MirrorState(anchor, centre, state.axes and barrier.axes(centre, state.axes), weights)
 
 
 class PredictingLearner(BarrierLearner, kw_only=True):
@@ -124,8 +134,10 @@ class PredictingLearner(BarrierLearner, kw_only=True):
 
     prediction: str | None = None
     step: float = real(NON_NEGATIVE, default=None)
+    centred: bool = True
     overridden: ClassVar[tuple[Ignored, ...]] = (
         *BarrierLearner.overridden,
+        Ignored("centred", prediction=None),
         Ignored(
             "step", when=lambda learner: learner.prediction != "gradient", cause="prediction={prediction!r}"
         ),
@@ -137,9 +149,8 @@ class PredictingLearner(BarrierLearner, kw_only=True):
             one_of(f"{type(self).__name__}'s prediction", self.prediction, PREDICTIONS)
 
     def resolve(self, problem: Any) -> Self:
-        learner, domain = super().resolve(problem), problem.domain
+        learner = super().resolve(problem)
         if self.prediction is None:
             return learner
-        learner = learner.with_defaults(step=0.25)
-        radius = longest_loss(domain, learner.geometry.barrier)
-        return learner.replace(geometry__predictor=Predictor(self.prediction, radius, longest_point(domain)))
+        predictor = Predictor.on(problem.domain, learner.geometry.barrier, self.prediction, self.centred)
+        return learner.with_defaults(step=0.25).replace(geometry__predictor=predictor)

@@ -1,22 +1,63 @@
 """Predictions of the next loss vector, from the one loss that was seen."""
 
+from typing import Any
+
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from jaxbandits.core.domains import Box, ConvexSet, Simplex
+from jaxbandits.core.linear import longest_point
 from jaxbandits.core.module import Module
+from jaxbandits.core.polytope import Polytope
+from jaxbandits.linear.barriers import CentredBarrier
+from jaxbandits.linear.centring import longest_loss
 from jaxbandits_kernels.solvers.numerics import at_least
 
 PREDICTIONS = ("gradient", "chasing")
 
 
 class Predictor(Module):
-    """Keeps the prediction m within length `radius`, for plays of length up to `longest`."""
+    """Predicts the loss of w as ⟨features(w), weights⟩.
+
+    It keeps the weights within length `radius`, for features of length up to `longest`. The features are w
+    itself, or, given `middle` and `half_widths`, w with that box mapped to [−1, 1]ᵈ, and a 1.
+    """
 
     method: str
     radius: float
     longest: float
+    # The weights that predict a loss of 1 everywhere, or zeros if there are none.
+    constant: Any
+    middle: Any = None
+    half_widths: Any = None
+
+    @classmethod
+    def on(cls, domain: ConvexSet, barrier: CentredBarrier, method: str, centred: bool) -> "Predictor":
+        if not (centred and isinstance(domain, Box | Polytope)):
+            constant = np.full(domain.size, float(isinstance(domain, Simplex)))
+            return cls(method, longest_loss(domain, barrier), longest_point(domain), constant)
+        low, high = (domain.low, domain.high) if isinstance(domain, Box) else domain.landmarks[2:4]
+        middle, half_widths, radius = (
+            barrier.centre,
+            np.maximum(high - barrier.centre, barrier.centre - low),
+            1.0,
+        )
+        if isinstance(domain, Polytope):
+            slacks = domain.offsets - domain.normals @ middle
+            radius = (np.linalg.norm(domain.normals * half_widths, axis=1) / slacks).max()
+        size = domain.size + 1
+        return cls(method, radius, size**0.5, np.eye(size)[-1], middle, half_widths)
+
+    def features(self, play: Array) -> Array:
+        return play if self.middle is None else jnp.append((play - self.middle) / self.half_widths, 1)
+
+    def slope(self, weights: Array) -> Array:
+        """m, the predicted loss vector."""
+        return weights if self.middle is None else weights[:-1] / self.half_widths
 
     def following(self, prediction: Array, play: Array, loss: Array, step: float) -> Array:
+        """The next weights, after `loss` was seen at the features `play`."""
         error = loss - play @ prediction
         if self.method == "gradient":
             return _shortened(prediction + (step / self.longest**2) * error * play, self.radius)

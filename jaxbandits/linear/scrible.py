@@ -1,13 +1,28 @@
 """SCRiBLe, and its optimistic form."""
 
-from typing import Any, Self
+import math
+from typing import Any, NamedTuple, Self
 
+import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core.checks import POSITIVE
 from jaxbandits.core.learner import Decision
+from jaxbandits.core.linear import LEAST_ERROR
 from jaxbandits.core.module import real
 from jaxbandits.linear.mirror import BarrierLearner, MirrorState, PredictingLearner
+
+
+class AdaptiveState(NamedTuple):
+    mirror: MirrorState
+    # It is 0 until the first loss is seen.
+    eta: Array
+    # The sum and the largest of the squared errors of prediction.
+    squares: Array
+    largest: Array
+    # ν ln T / 2.
+    penalty: Array
 
 
 class SCRiBLe(BarrierLearner, kw_only=True):
@@ -66,8 +81,11 @@ class OptimisticSCRiBLe(PredictingLearner, SCRiBLe, kw_only=True):
         prediction: "gradient" moves m by step·(y − ⟨w, m⟩) w. "chasing" moves it to the nearest vector with
             ⟨w, m⟩ = y, which suits only feedback without noise. Both keep it within a ball.
         step: For "gradient"; by default 1/4.
-        variation: A bound on Σ (y − ⟨w, m⟩)², which is of the order of the path length. The default is the
-            horizon; a smaller one raises the default `eta`, which is as in `SCRiBLe`.
+        variation: A bound on Σ (y − ⟨w, m⟩)², which is of the order of the path length. It sets `eta` as in
+            `SCRiBLe`. If neither is given, the sum so far takes its place, `cap` is divided by the largest
+            error so far, and each new rate applies to all the earlier estimates, as in FTRL.
+        centred: On a box or a polytope, whether the prediction has an intercept and measures each coordinate
+            from the domain's centre, in units of its extent. If not, it is ⟨w, m⟩, as on other domains.
 
     Example:
         >>> learner = jb.linear.OptimisticSCRiBLe(prediction="chasing", variation=20)
@@ -77,9 +95,10 @@ class OptimisticSCRiBLe(PredictingLearner, SCRiBLe, kw_only=True):
         gradient predictions, no noise and η tuned to V.
 
     Departures:
-        The source's domain and loss vectors lie in unit balls. Elsewhere, `step` is divided by the squared
-        length of the longest point, and m is kept in a ball that holds every admissible loss vector. The
-        chasing prediction is not checked against the paper.
+        By default the rate adapts, where the source's is tuned to V. The source's domain and loss vectors lie
+        in unit balls. Elsewhere, the prediction is `centred`, `step` is divided by the squared length of the
+        longest point, and m is kept in a ball that holds every admissible loss vector. The chasing
+        prediction is not checked against the paper.
 
     Reference:
         Bubeck, Li, Luo and Wei (2019), Improved path-length regret bounds for bandits; Chen-Yu Wei (2022),
@@ -89,5 +108,36 @@ class OptimisticSCRiBLe(PredictingLearner, SCRiBLe, kw_only=True):
     prediction: str | None = "gradient"
     cap: float = real(POSITIVE, default=0.125, indirect=True)
 
-    def update(self, state: MirrorState, decision: Decision, feedback: Array, key: Array) -> MirrorState:
-        return self._descend(state, decision, feedback, self.eta, self.step)
+    def _tuned(self, problem: Any, nu: Any) -> Self:
+        adapts = self.variation is None and self.prediction is not None
+        return self if adapts else super()._tuned(problem, nu)
+
+    def init(self, problem: Any, key: Array) -> Any:
+        if self.eta is not None:
+            return self._start()
+        least = jnp.asarray(LEAST_ERROR**2, float)
+        penalty = jnp.asarray(self.geometry.barrier.nu * math.log(max(problem.horizon, 2)) / 2, float)
+        return AdaptiveState(self._start(), jnp.zeros(()), least, least, penalty)
+
+    def act(self, state: Any, context: None, key: Array) -> Decision:
+        if self.eta is not None:
+            return self._explore(state, key)
+        action, info = self._explore(state.mirror, key)
+        return Decision(action, info | {"eta": state.eta})
+
+    def update(self, state: Any, decision: Decision, feedback: Array, key: Array) -> Any:
+        if self.eta is not None:
+            return self._descend(state, decision, feedback, self.eta, self.step)
+        mirror, predictor, is_first = state.mirror, self.geometry.predictor, state.eta == 0
+        # Otherwise an offset of the losses would count as the largest error for good.
+        weights = jnp.where(is_first, feedback * predictor.constant, mirror.prediction)
+        square = (feedback - predictor.features(decision.action) @ weights) ** 2
+        squares, largest = state.squares + square, jnp.maximum(state.largest, square)
+        eta = jax.lax.rsqrt(jnp.maximum(squares / state.penalty, largest / self.cap**2))
+        eta /= self.geometry.barrier.size
+        mirror = mirror._replace(prediction=weights).shrunk(eta / jnp.maximum(state.eta, eta))
+        mirror = self._descend(mirror, decision, feedback, eta, self.step)
+        return AdaptiveState(mirror, eta, squares, largest, state.penalty)
+
+    def is_healthy(self, state: Any) -> Array:
+        return (state.mirror if self.eta is None else state).is_finite()

@@ -21,7 +21,7 @@ def turning(change):
 @pytest.mark.parametrize("tolerated", [20, 2], ids=["a gap moves", "regret mounts"])
 def test_botw_is_the_thesis(tolerated, float64):
     constants = {"c1": 0.0002, "beta": 0.5, "tolerated": tolerated}
-    learner = BOTW(**constants, warm_up=60, growth=1, tolerance=1e-4, knots=200)
+    learner = BOTW(**constants, constants="published", warm_up=60, growth=1, tolerance=1e-4, knots=200)
     run = history(learner, turning(250), 1100, seed=4)
     twin = literal.botw(
         ACTIONS, jb.linear.exploration_design(ACTIONS), run.actions, run.feedback, least=60, **constants
@@ -38,7 +38,8 @@ def test_by_default_it_reaches_phase_2_stays_there_and_beats_its_base():
     state, regret = next(states_at(BOTW(), WORLD, [100_000], 128))
     assert state.is_exploiting.all() and (state.exploitation.leader == 0).all()
     assert (state.epoch > 0).sum() <= 3
-    assert regret.mean() < regrets(GeometricHedgeP(), WORLD, 100_000, 16).mean() / 2
+    assert regret.mean() < regrets(GeometricHedgeP(constants="published"), WORLD, 100_000, 16).mean() / 2
+    assert regret.mean() < regrets(GeometricHedgeP(gamma_scale=1, bonus_scale=0.3), WORLD, 100_000, 16).mean()
 
 
 def test_by_default_it_leaves_phase_2_when_the_world_turns():

@@ -160,3 +160,77 @@ def test_voful_takes_its_candidates_in_the_worlds_units():
 
     assert played(100, 10) == pytest.approx(played(1, 0), rel=0.02)
     assert 0 < played(1, 0) < 100
+
+
+STANDARDISING = [
+    jb.linear.GeometricHedgeP(),
+    jb.linear.BOTW(),
+    jb.linear.OptimisticSCRiBLe(),
+    jb.linear.LiftedSCRiBLe(),
+]
+
+
+@pytest.mark.parametrize("learner", slow_except(STANDARDISING, "Geometric", "Optimistic"), ids=repr)
+def test_bounds_that_are_far_too_wide_do_not_slow_it(learner):
+    actions = np.eye(3) if learner.setting == "linear" else jb.domains.Simplex(3)
+    wide = offset_world(actions, 100).replace(bounds=(-200, 200))
+    assert regret(learner, wide, 2000) == pytest.approx(
+        regret(learner, offset_world(actions, 0), 2000), rel=0.2
+    )
+
+
+def test_practical_geometric_hedge_is_its_docstring(float64):
+    run, actions = history(jb.linear.GeometricHedgeP(), QUIET, 400), QUIET.actions
+    totals, squares, design = np.zeros(4), 1e-12, jb.linear.exploration_design(actions)
+    for t, (play, loss) in enumerate(zip(run.actions, run.feedback, strict=True), 1):
+        confidence, spread = np.log(4 * max(np.log2(t), 1) / 0.05), (squares / t) ** 0.5
+        gamma, bonus = min(0.5, (3 * (confidence + np.log(4)) / t) ** 0.5), 2 * (confidence / (3 * t)) ** 0.5
+        weights = np.exp(-gamma / (spread * 3 * (1 + bonus)) * (totals - totals.min()))
+        chances = (1 - 0.3 * gamma) * weights / weights.sum() + 0.3 * gamma * design
+        np.testing.assert_allclose(run.info["probabilities"][t - 1], chances, rtol=1e-6, atol=1e-12)
+        products = actions @ np.linalg.solve(actions.T @ (chances[:, None] * actions), actions.T)
+        level = run.feedback[: max(t - 1, 1)].mean()
+        totals += products[play] * (loss - level) + level * products @ chances
+        totals -= 0.1 * spread * bonus * np.diag(products)
+        squares += (loss - level) ** 2
+
+
+def test_the_adaptive_rate_is_optimistic_ftrl(float64):
+    env = jb.envs.Linear(actions=jb.domains.Ball(2), losses=[0.03, -0.04], noise="uniform", sigma=0.02)
+    run = history(jb.linear.OptimisticSCRiBLe(), env, 2000)
+    guesses, centres = run.info["prediction"], run.info["centre"]
+    errors = run.feedback - (run.actions * guesses).sum(1)
+    tuned, capped = (
+        (np.log(2000) / (2 * np.cumsum(errors**2))) ** 0.5,
+        0.125 / np.maximum.accumulate(abs(errors)),
+    )
+    totals = np.cumsum(errors[:, None] * run.info["estimator"] + guesses, 0)
+    expected = -np.minimum(tuned, capped)[:-1, None] / 2 * (totals[:-1] + guesses[1:])
+    gradients = 2 * centres / (1 - (centres**2).sum(1, keepdims=True))
+    np.testing.assert_allclose(gradients[1:], expected, rtol=1e-6)
+    assert (tuned < capped).any() and (capped < tuned).any()
+
+
+def test_the_lifted_learner_shrinks_what_it_learnt_when_the_range_widens(float64):
+    losses = np.repeat([[1e-3, 0], [0, 0.5]], 100, 0)
+    env = jb.envs.LinearTable(actions=jb.domains.Ball(2), losses=losses)
+    run = history(jb.linear.LiftedSCRiBLe(kappa=1), env, 200)
+    middles = (np.minimum.accumulate(run.feedback) + np.maximum.accumulate(run.feedback)) / 2
+    total = (run.feedback[1:] - middles[:-1]) @ run.info["estimator"][1:]
+    expected = -run.info["eta"][0] * total / (np.ptp(run.feedback) / 2)
+    np.testing.assert_allclose(run.final_state.mirror.centre.dual, expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize("kind", ["box", pytest.param("polytope", marks=pytest.mark.slow)])
+def test_predictions_do_not_depend_on_the_units_or_place_of_a_domain(kind):
+    def played(lengths, offset):
+        low, high, theta = lengths * (offset - 1), lengths * (offset + 1), np.array([0.3, -0.2])
+        domain = jb.domains.Box(low, high)
+        if kind == "polytope":
+            domain = jb.domains.Polytope(np.vstack([np.eye(2), -np.eye(2)]), np.append(high, -low))
+        bounds = offset * theta.sum() + np.array([-1, 1])
+        env = jb.envs.Linear(actions=domain, losses=theta / lengths, noise="none", bounds=bounds)
+        return regret(jb.linear.OptimisticSCRiBLe(), env, 2000)
+
+    assert played(np.array([100, 1]), 2019) == pytest.approx(played(np.ones(2), 0), rel=0.2)
+    assert played(np.ones(2), 0) < 100, "uniform play has 1,000"

@@ -116,7 +116,7 @@ def test_phased_elimination_is_the_papers(float64):
 
 @pytest.mark.parametrize("anytime", [False, True])
 def test_geometric_hedge_is_the_papers(anytime, float64):
-    run = history(GeometricHedgeP(anytime=anytime), WORLD, 500)
+    run = history(GeometricHedgeP(constants="published", anytime=anytime), WORLD, 500)
     twin = literal.GeometricHedgeP(ACTIONS, jb.linear.exploration_design(ACTIONS), None if anytime else 500)
     for t, (play, loss) in enumerate(zip(run.actions, run.feedback, strict=True)):
         np.testing.assert_allclose(run.info["probabilities"][t], twin.probabilities(), rtol=1e-8)

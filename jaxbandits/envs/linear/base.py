@@ -122,7 +122,9 @@ class LinearEnvironment(Valued, kw_only=True):
     def problem(self, setting: Setting, horizon: int) -> Problem:
         problem = self.offer.problem(setting, horizon)
         if setting == "linear":
-            return problem.replace(middle_loss=self.units.as_losses(self._middle), half_width=self._half_width)
+            return problem.replace(
+                middle_loss=self.units.as_losses(self._middle), half_width=self._half_width
+            )
         return (
             StationaryDomainProblem(**vars(problem)) if setting == "convex" and self.stationary else problem
         )
