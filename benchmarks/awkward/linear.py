@@ -91,11 +91,12 @@ def told(kind: type) -> Callable[[Any], jb.Learner]:
 
 
 def voful(env: Any) -> jb.Learner:
-    """Its class holds θ and five rivals. Each is the best fit to the means after they are shuffled."""
+    """Its class holds θ and five rivals. Each fits the means shuffled, and is raised to promise more."""
     rows, random = env.actions.reshape(-1, len(env.rewards)), np.random.default_rng(0)
     means, sizes = rows @ env.rewards, np.linalg.norm(rows, axis=0)
     shuffled = [means[::-1], *(random.permutation(means) for _ in range(4))]
     rivals = np.linalg.lstsq(rows / sizes, np.transpose(shuffled))[0].T / sizes
+    rivals[:, 0] += (means.max() + np.ptp(means) / 4 - (rows @ rivals.T).max(0)) / rows[0, 0]
     return linear.VOFUL(rewards=np.vstack([env.rewards, rivals]))
 
 

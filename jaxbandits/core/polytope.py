@@ -20,7 +20,7 @@ class Polytope(Movable):
 
     Args:
         normals: A faces × dimension array. Each row, with its offset, is stored scaled to unit length.
-        landmarks: Computed: the rows are `origin`, `centre`, the two corners of the bounding box, and `middle`.
+        landmarks: Computed: the rows are `origin`, `centre`, two corners of the bounding box, and `middle`.
 
     Example:
         >>> triangle = jb.domains.Polytope(normals=[[-1, 0], [0, -1], [1, 1]], offsets=[1, 1, 1])

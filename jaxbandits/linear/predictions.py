@@ -38,11 +38,8 @@ class Predictor(Module):
             constant = np.full(domain.size, float(isinstance(domain, Simplex)))
             return cls(method, longest_loss(domain, barrier), longest_point(domain), constant)
         low, high = (domain.low, domain.high) if isinstance(domain, Box) else domain.landmarks[2:4]
-        middle, half_widths, radius = (
-            barrier.centre,
-            np.maximum(high - barrier.centre, barrier.centre - low),
-            1.0,
-        )
+        middle, radius = barrier.centre, 1.0
+        half_widths = np.maximum(high - middle, middle - low)
         if isinstance(domain, Polytope):
             slacks = domain.offsets - domain.normals @ middle
             radius = (np.linalg.norm(domain.normals * half_widths, axis=1) / slacks).max()

@@ -124,10 +124,8 @@ class VOFUL(ClippedTests, LinearLearner, kw_only=True):
 
     def update(self, state: VOFULState, decision: Decision, feedback: Array, key: Array) -> VOFULState:
         vector = decision.info["vector"]
-        residuals, clipped = (
-            self.candidates @ vector - (feedback - self.intercept),
-            (self.tests @ vector).clip(-1, 1),
-        )
+        residuals = self.candidates @ vector - (feedback - self.intercept)
+        clipped = (self.tests @ vector).clip(-1, 1)
         return VOFULState(state.rounds + 1, state.sums + jnp.outer(residuals, clipped))
 
     def is_healthy(self, state: VOFULState) -> Array:

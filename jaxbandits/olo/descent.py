@@ -21,7 +21,7 @@ class DescentState(NamedTuple):
 
 
 class FromOrigin(Predicting, OLOLearner, kw_only=True):
-    """Starts at an origin, and measures from it: the domain's middle if `centred`, else its point nearest 0."""
+    """Starts and measures from an origin: the domain's middle if `centred`, or its point nearest to 0."""
 
     centred: bool | None = None
 
