@@ -86,15 +86,16 @@ def test_float32_survives_losses_of_low_rank(learner):
     assert np.isfinite(history(learner, env, 10_000).actions).all()
 
 
-def moved(kind, offset):
-    low, high = offset - np.array([1, 0.2]), offset + np.array([1, 0.2])
+def moved(kind, offset, units):
+    low, high = units * (offset + np.array([[-1, -0.2], [1, 0.2]]))
     if kind == "box":
         return domains.Box(low, high)
     return domains.Polytope(np.vstack([np.eye(2), -np.eye(2)]), np.append(high, -low))
 
 
-def on_moved(kind, offset):
-    return envs.OnDomain(envs.Gaussian(losses=[0.1, -0.05], sigma=0.2, bounds=(-1, 1)), moved(kind, offset))
+def on_moved(kind, offset, units=(1, 1)):
+    source = envs.Gaussian(losses=np.divide([0.1, -0.05], units), sigma=np.divide(0.2, units), bounds=(-2, 2))
+    return envs.OnDomain(source, moved(kind, offset, np.array(units)))
 
 
 @pytest.mark.parametrize(
@@ -127,5 +128,22 @@ def test_moving_a_domain_changes_nothing(learner, kind):
 )
 def test_a_radius_and_the_published_constants_keep_the_origin_nearest_to_zero(learner, origin, kind):
     problem = on_moved(kind, 10).problem("olo", 100)
-    once = learner.resolve(problem)
-    np.testing.assert_allclose([once.domain.origin, once.resolve(problem).domain.origin], [origin] * 2)
+    once = learner.replace(domain=problem.domain).resolve(problem)
+    for each in (once, once.resolve(problem)):
+        units = getattr(each, "units", None)
+        np.testing.assert_allclose(each.domain.origin * (1 if units is None else units), origin)
+
+
+@pytest.mark.parametrize(
+    ("learner", "kind"),
+    [
+        (olo.AdaGrad(prediction="last"), "box"),
+        pytest.param(olo.OnlineNewtonStep(), "polytope", marks=pytest.mark.slow),
+        pytest.param(experts.MsMwCMaster([olo.MetaGradBase()]), "box", marks=pytest.mark.slow),
+        *(pytest.param(learner, "box", marks=pytest.mark.slow) for learner in ON_DOMAINS),
+    ],
+    ids=str,
+)
+def test_the_units_of_one_coordinate_change_nothing(learner, kind):
+    there, here = (regret(learner, on_moved(kind, 1, [unit, 1]), 500) for unit in (1e4, 1))
+    assert there == pytest.approx(here, rel=0.01)

@@ -144,9 +144,22 @@ class Movable(ConvexSet):
     def middle(self) -> Any:
         """A point well inside, which moves with the set."""
 
+    @property
     @abstractmethod
+    def corners(self) -> tuple[Any, Any]:
+        """The lowest and the highest corner of the bounding box."""
+
+    @abstractmethod
+    def in_units(self, units: Any) -> "Movable":
+        """The set with each coordinate divided by its entry of `units`."""
+
+    def extents_from(self, point: Any) -> Any:
+        """How far the set reaches from `point` in each coordinate."""
+        low, high = self.corners
+        return namespace(self).maximum(high - point, point - low)
+
     def _reach_from(self, origin: Any) -> Any:
-        """`reach`, from any point of the set."""
+        return (self.extents_from(origin) ** 2).sum() ** 0.5
 
     @abstractmethod
     def _solve_from(self, origin: Any, curvature: Array, linear: Array) -> quadratic.Minimum:
@@ -211,8 +224,12 @@ class Box(Movable):
     def middle(self) -> Any:
         return (self.low + self.high) / 2
 
-    def _reach_from(self, origin: Any) -> Any:
-        return (namespace(self).maximum(self.high - origin, origin - self.low) ** 2).sum() ** 0.5
+    @property
+    def corners(self) -> tuple[Any, Any]:
+        return self.low, self.high
+
+    def in_units(self, units: Any) -> "Box":
+        return Box(self.low / units, self.high / units)
 
     def violation(self, point: Array) -> Array:
         return jnp.maximum(point - self.high, self.low - point).max()

@@ -60,8 +60,12 @@ class Polytope(Movable):
         """
         return self.landmarks[4]
 
-    def _reach_from(self, origin: Any) -> Any:
-        return (abs(self.landmarks[2:4] - origin).max(0) ** 2).sum() ** 0.5
+    @property
+    def corners(self) -> tuple[Any, Any]:
+        return self.landmarks[2], self.landmarks[3]
+
+    def in_units(self, units: Any) -> "Polytope":
+        return Polytope(self.normals * units, self.offsets)
 
     def violation(self, point: Array) -> Array:
         return (self.normals @ point - self.offsets).max()

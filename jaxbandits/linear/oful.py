@@ -12,7 +12,7 @@ from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.linear.regression import MOST_LEVERAGE, Design, Regression
-from jaxbandits.linear.stochastic import CentredRewards, Residuals, best_of
+from jaxbandits.linear.stochastic import CentredRewards, LargestResidual, Residuals, best_of
 from jaxbandits_kernels.solvers.numerics import take
 
 
@@ -26,7 +26,7 @@ class OFULState(NamedTuple):
     log_growth: Array
     # Counted only if there is corruption to withstand.
     rounds: Array | None
-    residuals: Residuals | None
+    residuals: Residuals | LargestResidual | None
 
 
 class OFUL(CentredRewards, Regression, kw_only=True):
@@ -121,7 +121,8 @@ class OFUL(CentredRewards, Regression, kw_only=True):
         offer, zero = self.offer, jnp.zeros(())
         estimate = jnp.zeros(offer.size if offer.vectors is None else problem.actions)
         rounds = None if self.corruption is None else jnp.int32(0)
-        return OFULState(Design.start(offer), estimate, zero, zero, rounds, self.no_residuals())
+        residuals = self.no_residuals(offer.regulariser is None)
+        return OFULState(Design.start(offer), estimate, zero, zero, rounds, residuals)
 
     def _radius(self, log_growth: Array, noise: ArrayLike) -> ArrayLike:
         if self.radius is not None:

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.domains import Box, ConvexSet, Simplex
+from jaxbandits.core.domains import ConvexSet, Movable, Simplex
 from jaxbandits.core.linear import longest_point
 from jaxbandits.core.module import Module
 from jaxbandits.core.polytope import Polytope
@@ -34,12 +34,11 @@ class Predictor(Module):
 
     @classmethod
     def on(cls, domain: ConvexSet, barrier: CentredBarrier, method: str, centred: bool) -> "Predictor":
-        if not (centred and isinstance(domain, Box | Polytope)):
+        if not (centred and isinstance(domain, Movable)):
             constant = np.full(domain.size, float(isinstance(domain, Simplex)))
             return cls(method, longest_loss(domain, barrier), longest_point(domain), constant)
-        low, high = (domain.low, domain.high) if isinstance(domain, Box) else domain.landmarks[2:4]
         middle, radius = barrier.centre, 1.0
-        half_widths = np.maximum(high - middle, middle - low)
+        half_widths = domain.extents_from(middle)
         if isinstance(domain, Polytope):
             slacks = domain.offsets - domain.normals @ middle
             radius = (np.linalg.norm(domain.normals * half_widths, axis=1) / slacks).max()

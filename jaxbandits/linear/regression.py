@@ -11,7 +11,7 @@ from jaxbandits.core.learner import WithConstants
 from jaxbandits.core.linear import LinearLearner, LinearProblem, Link, check_left_out
 from jaxbandits.core.module import Module, real
 from jaxbandits.linear.span import span_coordinates
-from jaxbandits.linear.stochastic import CHANCE
+from jaxbandits.linear.stochastic import CHANCE, flat_precision
 from jaxbandits_kernels.solvers.numerics import at_least, rarely
 from jaxbandits_kernels.solvers.ridge import Addition, Ridge
 
@@ -37,9 +37,8 @@ class Offer(Module):
 
     @property
     def precision(self) -> Any:
-        """λ, which for a flat prior is as small as leaves the first updates about half of their digits."""
-        least = jnp.finfo(jnp.result_type(float)).eps ** 1.25 * self.longest**2
-        return least if self.regulariser is None else self.regulariser
+        """λ."""
+        return flat_precision() * self.longest**2 if self.regulariser is None else self.regulariser
 
     def prior(self) -> Ridge:
         return Ridge.start(self.size, self.precision)

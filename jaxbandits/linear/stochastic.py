@@ -17,6 +17,11 @@ from jaxbandits_kernels.solvers.samplers import random_argmax
 CHANCE = Interval(0, 1, open=True)
 
 
+def flat_precision() -> Any:
+    """For actions of length 1, a λ as small as leaves the first updates about half of their digits."""
+    return jnp.finfo(jnp.result_type(float)).eps ** 1.25
+
+
 class Residuals(NamedTuple):
     """A running regression's residual sum of squares, and its degrees of freedom."""
 
@@ -28,6 +33,15 @@ class Residuals(NamedTuple):
     def add(self, residual: Array, leverage: Array) -> "Residuals":
         weight = 1 / (1 + leverage)
         return Residuals(self.squares + weight * residual**2, self.freedom + weight, self.round + 1)
+
+
+class LargestResidual(NamedTuple):
+    """The size of the means, beside which the noise that a learner is told may be too small to count."""
+
+    size: Array
+
+    def add(self, residual: Array, leverage: Array) -> "LargestResidual":
+        return LargestResidual(jnp.maximum(self.size, abs(residual)))
 
 
 class CentredRewards(LinearLearner, kw_only=True):
@@ -55,12 +69,17 @@ class CentredRewards(LinearLearner, kw_only=True):
         total = squares + self.caution * jnp.asarray(boost, float)
         return jnp.sqrt(total / jnp.maximum(freedom, total))
 
-    def no_residuals(self) -> Residuals | None:
-        return Residuals(jnp.zeros(()), jnp.zeros(()), jnp.int32(1)) if self.estimates_noise else None
+    def no_residuals(self, has_flat_prior: bool) -> Residuals | LargestResidual | None:
+        if self.estimates_noise:
+            return Residuals(jnp.zeros(()), jnp.zeros(()), jnp.int32(1))
+        return LargestResidual(jnp.zeros(())) if has_flat_prior and self.sigma is not None else None
 
-    def noise_scale(self, residuals: Residuals | None) -> ArrayLike:
+    def noise_scale(self, residuals: Residuals | LargestResidual | None) -> ArrayLike:
         if residuals is None:
             return self.largest_noise
+        if isinstance(residuals, LargestResidual):
+            # A flat prior's deviation is the noise over a tiny √λ, and must still exceed the means.
+            return jnp.maximum(self.largest_noise, 10 * flat_precision() ** 0.5 * residuals.size)
         # The estimate is that of the actions played most. Ever rarer rounds allow for the largest noise, so
         # that a noisier action is tried again after a bad start.
         squares, freedom, number = residuals

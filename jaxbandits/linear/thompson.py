@@ -11,7 +11,7 @@ from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.linear.regression import Regression
-from jaxbandits.linear.stochastic import CHANCE, CentredRewards, Residuals, best_of
+from jaxbandits.linear.stochastic import CHANCE, CentredRewards, LargestResidual, Residuals, best_of
 from jaxbandits_kernels.solvers.numerics import take
 from jaxbandits_kernels.solvers.ridge import Ridge
 from jaxbandits_kernels.solvers.samplers import normal
@@ -20,7 +20,7 @@ from jaxbandits_kernels.solvers.samplers import normal
 class LinearThompsonState(NamedTuple):
     ridge: Ridge
     estimate: Array
-    residuals: Residuals | None
+    residuals: Residuals | LargestResidual | None
 
 
 class LinearThompson(CentredRewards, Regression, kw_only=True):
@@ -74,7 +74,8 @@ class LinearThompson(CentredRewards, Regression, kw_only=True):
         return learner.with_defaults(inflation=(9 * learner.offer.rank * confidence) ** 0.5)
 
     def init(self, problem: Any, key: Array) -> LinearThompsonState:
-        return LinearThompsonState(self.offer.prior(), jnp.zeros(self.offer.size), self.no_residuals())
+        residuals = self.no_residuals(self.offer.regulariser is None)
+        return LinearThompsonState(self.offer.prior(), jnp.zeros(self.offer.size), residuals)
 
     def act(self, state: LinearThompsonState, context: Array, key: Array) -> Decision:
         points, spread = self.offer.points(context), state.ridge.spread(normal(key, state.estimate.shape))

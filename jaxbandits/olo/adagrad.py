@@ -34,9 +34,10 @@ class AdaGrad(SecondOrder):
         inner_rate: η′. The default is the largest that Theorem 30 allows on any losses:
             min(1/(64Dz), η/(D² √(1 + z²T))), where z is 1, or 2 with a prediction.
         correction: Published, 32; practical, 4.
-        ridge: The factor of I; published, 1; practical, 1e-8, so that the size of the losses hardly matters.
+        ridge: The factor of I; published, 1; practical, 1e-8.
         damping: Each round adds this times ‖∇ − m‖² I to G, which keeps it definite under rounding;
             published, 0; practical, 1e-4.
+        rescales: As in `OnlineNewtonStep`.
         constants: "practical" or "published".
         radius, centred: As in `GradientDescent`. The published constants are not centred by default.
         prediction: "none", "hint", "last" or "mean".
@@ -49,8 +50,8 @@ class AdaGrad(SecondOrder):
         the published constants.
 
     Departures:
-        The default constants are practical ones. Points are measured from the domain's middle, or its
-        point nearest to 0.
+        The default constants are practical ones, with rescaled losses. Points are measured from the domain's
+        middle, or its point nearest to 0.
 
     Reference:
         Chen-Yu Wei (2022), Robust and Adaptive Online Decision Making, Algorithm 35 and Theorem 30.
@@ -61,8 +62,8 @@ class AdaGrad(SecondOrder):
     ridge: float = real(POSITIVE, default=None)
     damping: float = real(NON_NEGATIVE, default=None)
     presets: ClassVar[Presets] = {
-        "published": {"correction": 32, "ridge": 1, "damping": 0},
-        "practical": {"correction": 4, "ridge": 1e-8, "damping": 1e-4},
+        "published": {"correction": 32, "ridge": 1, "damping": 0, "rescales": False},
+        "practical": {"correction": 4, "ridge": 1e-8, "damping": 1e-4, "rescales": True},
     }
     smooth = ("feedback", "eta", "inner_rate", "ridge", "damping", "correction", "radius")
 
@@ -88,10 +89,12 @@ class AdaGrad(SecondOrder):
         prediction = self.predict(state.memory, context)
         gradients = state.gradients if prediction is None else state.gradients + prediction
         play = self.domain.step(self.domain.origin, self.eta * gradients, state.root, self.radius)
-        return Decision(play, {"prediction": prediction})
+        return self.outward(Decision(play, {"prediction": prediction}))
 
     def update(self, state: AdaGradState, decision: Decision, feedback: Array, key: Array) -> AdaGradState:
-        gradient, square = self._gradient(decision, feedback, self.inner_rate, self.domain.origin)
+        state = self.in_present_units(state, feedback)
+        losses = self.rescaled(state.memory, feedback)
+        gradient, square = self._gradient(decision, losses, self.inner_rate, self.domain.origin)
         squares = state.squares + square + self.damping * jnp.trace(square) * jnp.eye(len(square))
         root, basis = square_root(squares, state.basis)
         return AdaGradState(

@@ -30,13 +30,16 @@ class FromOrigin(Predicting, OLOLearner, kw_only=True):
         """Whether other fields ask for the point nearest to 0."""
         return getattr(self, "constants", None) == "published"
 
-    def resolve(self, problem: Any) -> Self:
-        return super().resolve(self.as_measured(problem))
+    @property
+    def is_centred(self) -> bool:
+        return not self.has_papers_origin if self.centred is None else self.centred
 
     def as_measured(self, problem: Any) -> Any:
-        """`problem`, with the origin that the learner uses."""
-        is_centred = not self.has_papers_origin if self.centred is None else self.centred
-        return problem.replace(domain=problem.domain.centred()) if is_centred else problem
+        """`problem`, with the domain as the learner measures it."""
+        return problem.replace(domain=problem.domain.centred()) if self.is_centred else problem
+
+    def resolve(self, problem: Any) -> Self:
+        return super().resolve(self.as_measured(problem))
 
 
 class WithinRadius(FromOrigin, kw_only=True):

@@ -37,8 +37,12 @@ def _every(*axes: np.ndarray) -> list[np.ndarray]:
 
 
 class _DomainMaster(Rescaling, GridMaster):
+    def act(self, state: MasterState, context: Array | None, key: Array) -> Decision:
+        return self.outward(super().act(state, context, key))
+
     def _learn(self, state: MasterState, decision: Decision, losses: Array, key: Array) -> MasterState:
         state = self.in_present_units(state, losses)
+        decision = decision._replace(action=self.inward(decision.action))
         return super()._learn(state, decision, self.rescaled(state.memory, losses), key)
 
     def shrunk(self, state: MasterState, factor: Array) -> MasterState:
@@ -78,7 +82,7 @@ class _RadiusMaster(_DomainMaster):
             return super().resolve(problem)
         widest = 2.0 ** doublings(self.replace(domain=self.as_measured(problem).domain).reach)
         least = self.published_radius(problem) if self.constants == "published" else widest
-        return self.with_defaults(centred=not self.has_papers_origin, min_radius=least).resolve(problem)
+        return self.with_defaults(centred=self.is_centred, min_radius=least).resolve(problem)
 
     @property
     def radii(self) -> np.ndarray:

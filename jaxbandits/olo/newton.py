@@ -19,7 +19,7 @@ from jaxbandits.olo.rescaling import Rescaling
 RANGE_HINTS = {"published": 1, "practical": 1 / 4}
 
 
-class SecondOrder(WithinRadius, WithConstants, kw_only=True):
+class SecondOrder(Rescaling, WithinRadius, WithConstants, kw_only=True):
     """A learner that follows the gradient of ⟨w, ℓ⟩ + (correction/2) · rate · ⟨w − anchor, ℓ − m⟩²."""
 
     correction: float = real(NON_NEGATIVE, default=None)
@@ -28,11 +28,11 @@ class SecondOrder(WithinRadius, WithConstants, kw_only=True):
     def _gradient(self, decision: Decision, losses: Array, rate: float, anchor: Array) -> tuple[Array, Array]:
         """∇, and the outer product of ∇ − m with itself."""
         errors = surprise(losses, decision.info["prediction"])
-        extra = self.correction * rate * ((decision.action - anchor) @ errors)
+        extra = self.correction * rate * ((self.inward(decision.action) - anchor) @ errors)
         return losses + extra * errors, (1 + extra) ** 2 * jnp.outer(errors, errors)
 
 
-class OnlineNewtonStep(Rescaling, SecondOrder):
+class OnlineNewtonStep(SecondOrder):
     """Optimistic Online Newton Step, with a correction term.
 
     It is optimistic mirror descent in the norm of Aₜ = η (8z²I + Σₛ (∇ₛ − mₛ)(∇ₛ − mₛ)ᵀ), on the gradients ∇
@@ -44,6 +44,7 @@ class OnlineNewtonStep(Rescaling, SecondOrder):
         range_hint: z; published, a bound on ‖ℓ − m‖, which is 1; practical, 1/4. A prediction doubles it.
         correction: Published, 32; practical, 1/4.
         rescales: Whether losses are measured against the longest so far (practical), or the world's bound.
+            Unless `radius` is given, it also measures a centred box or polytope in units of its sides.
         constants: "practical" or "published".
         radius, centred: As in `GradientDescent`. The published constants are not centred by default.
         prediction: "none", "hint", "last" or "mean".
@@ -94,7 +95,7 @@ class OnlineNewtonStep(Rescaling, SecondOrder):
         return state._replace(curvature=factor**2 * state.curvature + (1 - factor**2) * self._first_curvature)
 
     def act(self, state: DescentState, context: Array | None, key: Array) -> Decision:
-        return self._optimistic(state, context, state.curvature)
+        return self.outward(self._optimistic(state, context, state.curvature))
 
     def update(self, state: DescentState, decision: Decision, feedback: Array, key: Array) -> DescentState:
         return self._step(state, decision, feedback, self.domain.origin)
@@ -128,9 +129,9 @@ class MetaGradBase(OnlineNewtonStep):
     smooth = OnlineNewtonStep.smooth
 
     def update(self, state: DescentState, decision: Decision, feedback: Array, key: Array) -> DescentState:
-        return self._step(state, decision, feedback, decision.action)
+        return self._step(state, decision, feedback, self.inward(decision.action))
 
     def update_around(
         self, state: DescentState, decision: Decision, feedback: Array, anchor: Array
     ) -> DescentState:
-        return self._step(state, decision, feedback, anchor)
+        return self._step(state, decision, feedback, self.inward(anchor))

@@ -1,13 +1,14 @@
 """Losses measured against the longest seen so far, since a world's bound may be far too wide."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.domains import Simplex
+from jaxbandits.core.domains import Movable, Simplex
+from jaxbandits.core.learner import Decision
 from jaxbandits.olo.descent import FromOrigin
 from jaxbandits_kernels.solvers.numerics import rarely
 
@@ -20,9 +21,39 @@ class Rescaling(FromOrigin, kw_only=True):
 
     On a simplex their mean is taken away first, since it changes no regret. The memory holds the squared
     length.
+
+    If it is also centred and has no `radius`, it measures each coordinate of a box or a polytope in `units`
+    that make the bounding box a cube. `domain`, and all but the action, are then in those units.
     """
 
     rescales: bool | None = None
+    units: Any = None
+
+    def _units_of(self, domain: Any) -> Any:
+        rescales = getattr(self, "constants", None) == "practical" if self.rescales is None else self.rescales
+        is_free = rescales and self.is_centred and getattr(self, "radius", None) is None
+        if not (is_free and isinstance(domain, Movable)):
+            return None
+        low, high = domain.corners
+        return (high - low) / ((high - low) ** 2).mean() ** 0.5
+
+    def as_measured(self, problem: Any) -> Any:
+        if (units := self._units_of(problem.domain)) is not None:
+            problem = problem.replace(domain=problem.domain.in_units(units))
+        return super().as_measured(problem)
+
+    def resolve(self, problem: Any) -> Self:
+        learner = self
+        if self.units is None and self.domain is not None:
+            # A domain that the user gave is checked against the world's, so both must be in one unit.
+            learner = self.replace(domain=self.as_measured(problem.replace(domain=self.domain)).domain)
+        return super(Rescaling, learner).resolve(problem).replace(units=self._units_of(problem.domain))
+
+    def outward(self, decision: Decision) -> Decision:
+        return decision if self.units is None else decision._replace(action=decision.action * self.units)
+
+    def inward(self, point: Array) -> Array:
+        return point if self.units is None else point / self.units
 
     def empty_memory(self, size: int) -> Any:
         memory = super().empty_memory(size)
@@ -56,4 +87,6 @@ class Rescaling(FromOrigin, kw_only=True):
 
     def _measure(self, memory: Any, losses: Array) -> tuple[Array, Array]:
         centred = losses - losses.mean() if isinstance(self.domain, Simplex) else losses
+        if self.units is not None:
+            centred = centred * (self.units / self.units.min())
         return centred, jnp.maximum(memory[1], centred @ centred)

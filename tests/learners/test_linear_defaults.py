@@ -28,6 +28,8 @@ def regret(learner, env, horizon=10_000):
         (LinearThompson, [-1e4, -1e4 + 0.25, -1e4 + 0.5], 1, 150),
         (OFUL, [10, 10.25, 10.5], 1, 150),
         (OFUL, [1000, 1000.01, 1000.02], 0.001, 1),
+        (OFUL, [0.5, 0.6, 0.7], 1e-12, 1),
+        (LinearThompson, [1e4, 1e4 + 0.1, 1e4 + 0.2], 1e-7, 1),
     ],
 )
 def test_small_noise_and_large_means(kind, means, sigma, most):
