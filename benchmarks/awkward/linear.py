@@ -114,6 +114,7 @@ _COBE = Contender(
     lambda env: reductions.Cobe(linear.PhasedElimination()),
     {"scale": [0.0025, 0.01, 0.04], "base__c": [0.05, 0.2, 0.8]},
 )
+_BASES: list[Any] = [linear.GeometricHedgeP(gamma_scale=1, bonus_scale=0.3), linear.GeometricHedgeP()]
 CONTENDERS: Mapping[str, tuple[Contender, Callable[[range], list[Draw]]]] = {
     "LinearThompson": (
         Contender(told(linear.LinearThompson), {"inflation": [0.1, 0.25, 0.5, 0.75, 1.5, 2]}),
@@ -144,7 +145,7 @@ CONTENDERS: Mapping[str, tuple[Contender, Callable[[range], list[Draw]]]] = {
     "BOTW": (
         Contender(
             lambda env: linear.BOTW(),
-            {"c1": [0.0001, 0.0005, 0.002], "base": [None, linear.GeometricHedgeP()]},
+            {"c1": [0.0001, 0.0005, 0.002], "base": _BASES},
         ),
         _fixed_and_bounded,
     ),

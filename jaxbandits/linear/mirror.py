@@ -23,6 +23,8 @@ from jaxbandits_kernels.solvers.samplers import normal, uniform
 class Geometry(Module):
     barrier: CentredBarrier
     predictor: Predictor | None
+    # ν ln T / 2, for a rate that adapts.
+    balance: Any = None
 
 
 class MirrorState(NamedTuple):
@@ -70,11 +72,14 @@ class BarrierLearner(ConvexLearner, kw_only=True):
         barrier = barrier_for(problem.domain, self.barrier)
         return super().resolve(problem).replace(geometry=Geometry(barrier, None))
 
+    def _balance(self, problem: Any, nu: Any) -> Any:
+        return nu * math.log(max(problem.horizon, 2)) / 2
+
     def _tuned(self, problem: Any, nu: Any) -> Self:
         """The η that minimises ν ln T/η + 2ηd²·variation, within the cap."""
         size, xp = self.geometry.barrier.size, namespace(self)
         variation = problem.horizon if self.variation is None else self.variation
-        best = xp.sqrt(nu * math.log(max(problem.horizon, 2)) / (2 * variation))
+        best = xp.sqrt(self._balance(problem, nu) / variation)
         return self.with_defaults(eta=xp.minimum(best, self.cap) / size)
 
     def _start(self) -> MirrorState:

@@ -21,7 +21,7 @@ class Predictor(Module):
     """Predicts the loss of w as ⟨features(w), weights⟩.
 
     It keeps the weights within length `radius`, for features of length up to `longest`. The features are w
-    itself, or, given `middle` and `half_widths`, w with that box mapped to [−1, 1]ᵈ, and a 1.
+    itself, or, given `middle`, (w − middle)·scales, which lies in [−1, 1]ᵈ, and a 1.
     """
 
     method: str
@@ -30,7 +30,7 @@ class Predictor(Module):
     # The weights that predict a loss of 1 everywhere, or zeros if there are none.
     constant: Any
     middle: Any = None
-    half_widths: Any = None
+    scales: Any = None
 
     @classmethod
     def on(cls, domain: ConvexSet, barrier: CentredBarrier, method: str, centred: bool) -> "Predictor":
@@ -43,14 +43,14 @@ class Predictor(Module):
             slacks = domain.offsets - domain.normals @ middle
             radius = (np.linalg.norm(domain.normals * half_widths, axis=1) / slacks).max()
         size = domain.size + 1
-        return cls(method, radius, size**0.5, np.eye(size)[-1], middle, half_widths)
+        return cls(method, radius, size**0.5, np.eye(size)[-1], middle, 1 / half_widths)
 
     def features(self, play: Array) -> Array:
-        return play if self.middle is None else jnp.append((play - self.middle) / self.half_widths, 1)
+        return play if self.middle is None else jnp.append((play - self.middle) * self.scales, 1)
 
     def slope(self, weights: Array) -> Array:
         """m, the predicted loss vector."""
-        return weights if self.middle is None else weights[:-1] / self.half_widths
+        return weights if self.middle is None else weights[:-1] * self.scales
 
     def following(self, prediction: Array, play: Array, loss: Array, step: float) -> Array:
         """The next weights, after `loss` was seen at the features `play`."""

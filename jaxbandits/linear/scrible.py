@@ -1,6 +1,5 @@
 """SCRiBLe, and its optimistic form."""
 
-import math
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -16,13 +15,11 @@ from jaxbandits.linear.mirror import BarrierLearner, MirrorState, PredictingLear
 
 class AdaptiveState(NamedTuple):
     mirror: MirrorState
-    # It is 0 until the first loss is seen.
-    eta: Array
+    # 1/η, which is 0 until the first loss is seen.
+    slowness: Array
     # The sum and the largest of the squared errors of prediction.
     squares: Array
     largest: Array
-    # ν ln T / 2.
-    penalty: Array
 
 
 class SCRiBLe(BarrierLearner, kw_only=True):
@@ -109,35 +106,34 @@ class OptimisticSCRiBLe(PredictingLearner, SCRiBLe, kw_only=True):
     cap: float = real(POSITIVE, default=0.125, indirect=True)
 
     def _tuned(self, problem: Any, nu: Any) -> Self:
-        adapts = self.variation is None and self.prediction is not None
-        return self if adapts else super()._tuned(problem, nu)
+        if self.eta is not None or self.variation is not None or self.prediction is None:
+            return super()._tuned(problem, nu)
+        return self.replace(geometry__balance=self._balance(problem, nu))
 
     def init(self, problem: Any, key: Array) -> Any:
         if self.eta is not None:
             return self._start()
         least = jnp.asarray(LEAST_ERROR**2, float)
-        penalty = jnp.asarray(self.geometry.barrier.nu * math.log(max(problem.horizon, 2)) / 2, float)
-        return AdaptiveState(self._start(), jnp.zeros(()), least, least, penalty)
+        return AdaptiveState(self._start(), jnp.zeros(()), least, least)
 
     def act(self, state: Any, context: None, key: Array) -> Decision:
-        if self.eta is not None:
-            return self._explore(state, key)
-        action, info = self._explore(state.mirror, key)
-        return Decision(action, info | {"eta": state.eta})
+        return self._explore(state.mirror if self.eta is None else state, key)
 
     def update(self, state: Any, decision: Decision, feedback: Array, key: Array) -> Any:
         if self.eta is not None:
             return self._descend(state, decision, feedback, self.eta, self.step)
-        mirror, predictor, is_first = state.mirror, self.geometry.predictor, state.eta == 0
+        mirror, predictor, is_first = state.mirror, self.geometry.predictor, state.slowness == 0
         # Otherwise an offset of the losses would count as the largest error for good.
         weights = jnp.where(is_first, feedback * predictor.constant, mirror.prediction)
         square = (feedback - predictor.features(decision.action) @ weights) ** 2
         squares, largest = state.squares + square, jnp.maximum(state.largest, square)
-        eta = jax.lax.rsqrt(jnp.maximum(squares / state.penalty, largest / self.cap**2))
-        eta /= self.geometry.barrier.size
-        mirror = mirror._replace(prediction=weights).shrunk(eta / jnp.maximum(state.eta, eta))
+        # Written so that a round needs one root and no division.
+        needs = jnp.maximum(squares * (1 / self.geometry.balance), largest * self.cap**-2)
+        needs *= self.geometry.barrier.size**2
+        eta = jax.lax.rsqrt(needs)
+        mirror = mirror._replace(prediction=weights).shrunk(eta * state.slowness)
         mirror = self._descend(mirror, decision, feedback, eta, self.step)
-        return AdaptiveState(mirror, eta, squares, largest, state.penalty)
+        return AdaptiveState(mirror, needs * eta, squares, largest)
 
     def is_healthy(self, state: Any) -> Array:
         return (state.mirror if self.eta is None else state).is_finite()

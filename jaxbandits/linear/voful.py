@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.checks import FINITE, float_array, namespace
+from jaxbandits.core.checks import FINITE, Domain, float_array, namespace
 from jaxbandits.core.corruption import RegretBound
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.finite_class import ClippedTests, distinct_rows
@@ -83,6 +83,10 @@ class VOFUL(ClippedTests, LinearLearner, kw_only=True):
         name = "rewards" if self.losses is None else "losses"
         self._set(name, float_array(f"VOFUL's {name}", getattr(self, name), 2))
         FINITE.check(f"VOFUL's {name}", getattr(self, name))
+
+    def domain_of(self, name: str) -> Domain | None:
+        is_filled_in = name in ("candidates", "intercept", "tests")
+        return Domain(FINITE, is_indirect=True) if is_filled_in else super().domain_of(name)
 
     @property
     def signal(self) -> Signal:

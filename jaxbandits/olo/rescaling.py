@@ -7,8 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandits.core.checks import POSITIVE
 from jaxbandits.core.domains import Movable, Simplex
 from jaxbandits.core.learner import Decision
+from jaxbandits.core.module import real
 from jaxbandits.olo.descent import FromOrigin
 from jaxbandits_kernels.solvers.numerics import rarely
 
@@ -27,7 +29,7 @@ class Rescaling(FromOrigin, kw_only=True):
     """
 
     rescales: bool | None = None
-    units: Any = None
+    units: Any = real(POSITIVE, default=None, vector=True, indirect=True)
 
     def _units_of(self, domain: Any) -> Any:
         rescales = getattr(self, "constants", None) == "practical" if self.rescales is None else self.rescales
