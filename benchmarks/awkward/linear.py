@@ -91,12 +91,13 @@ def told(kind: type) -> Callable[[Any], jb.Learner]:
 
 
 def voful(env: Any) -> jb.Learner:
-    """Its class holds θ and five rivals. Each fits the means shuffled, and is raised to promise more."""
+    """Its class holds θ and five rivals. They fit the means negated or shuffled, and promise more."""
     rows, random = env.actions.reshape(-1, len(env.rewards)), np.random.default_rng(0)
     means, sizes = rows @ env.rewards, np.linalg.norm(rows, axis=0)
-    shuffled = [means[::-1], *(random.permutation(means) for _ in range(4))]
+    shuffled = [-means, *(random.permutation(means) for _ in range(4))]
     rivals = np.linalg.lstsq(rows / sizes, np.transpose(shuffled))[0].T / sizes
-    rivals[:, 0] += (means.max() + np.ptp(means) / 4 - (rows @ rivals.T).max(0)) / rows[0, 0]
+    promises = means.max() + np.ptp(means) * np.linspace(0.3, 0.2, len(rivals))
+    rivals[:, 0] += (promises - (rows @ rivals.T).max(0)) / rows[0, 0]
     return linear.VOFUL(rewards=np.vstack([env.rewards, rivals]))
 
 
@@ -134,7 +135,7 @@ CONTENDERS: Mapping[str, tuple[Contender, Callable[[range], list[Draw]]]] = {
     "GeometricHedgeP": (
         Contender(
             lambda env: linear.GeometricHedgeP(),
-            {"gamma_scale": [0.1, 0.3, 1], "eta_scale": [0.3, 1, 3], "bonus_scale": [0.01, 0.1]},
+            {"gamma_scale": [0.1, 0.2, 1], "eta_scale": [0.3, 1, 3], "bonus_scale": [0.01, 0.1]},
         ),
         _fixed_and_bounded,
     ),

@@ -48,7 +48,7 @@ class GeometricHedgeP(OnFixedSet, WithConstants, kw_only=True):
         bonus: The default is bonus_scale·s·β₀.
         eta: The learning rate. The default is eta_scale·γ₀ / (s d (1 + β₀)), with any `gamma` or `bonus`
             that you give in place of γ₀ and β₀.
-        gamma_scale: 1 as published, and 0.3 in practice.
+        gamma_scale: 1 as published, and 0.2 in practice.
         bonus_scale: 1 as published, and 0.1 in practice.
         eta_scale: 1 in both.
         standardises: Whether to measure the losses from their running mean b, which is the practical default.
@@ -75,7 +75,7 @@ class GeometricHedgeP(OnFixedSet, WithConstants, kw_only=True):
 
     presets: ClassVar = {
         "published": {"gamma_scale": 1.0, "bonus_scale": 1.0, "anytime": False, "standardises": False},
-        "practical": {"gamma_scale": 0.3, "bonus_scale": 0.1, "anytime": True, "standardises": True},
+        "practical": {"gamma_scale": 0.2, "bonus_scale": 0.1, "anytime": True, "standardises": True},
     }
     constants: str = "practical"
     gamma: float = real(CHANCE, default=None)

@@ -119,7 +119,7 @@ def test_practical_glm_ucb_solves_its_likelihood_equation(float64):
 
 
 @pytest.mark.parametrize(
-    "name", slow_except(["OFUL", "LinearThompson", "PhasedElimination", "GLMUCB"], "OFUL")
+    "name", slow_except(["OFUL", "LinearThompson", "PhasedElimination", "GLMUCB", "GeometricHedgeP"], "OFUL")
 )
 def test_a_sample_of_awkward_worlds(name):
     score = awkward.score(name, REPORT_SEEDS[1:10:4])
@@ -188,7 +188,7 @@ def test_practical_geometric_hedge_is_its_docstring(float64):
         confidence, spread = np.log(4 * max(np.log2(t), 1) / 0.05), (squares / t) ** 0.5
         gamma, bonus = min(0.5, (3 * (confidence + np.log(4)) / t) ** 0.5), 2 * (confidence / (3 * t)) ** 0.5
         weights = np.exp(-gamma / (spread * 3 * (1 + bonus)) * (totals - totals.min()))
-        chances = (1 - 0.3 * gamma) * weights / weights.sum() + 0.3 * gamma * design
+        chances = (1 - 0.2 * gamma) * weights / weights.sum() + 0.2 * gamma * design
         np.testing.assert_allclose(run.info["probabilities"][t - 1], chances, rtol=1e-6, atol=1e-12)
         products = actions @ np.linalg.solve(actions.T @ (chances[:, None] * actions), actions.T)
         level = run.feedback[: max(t - 1, 1)].mean()
