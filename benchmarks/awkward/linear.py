@@ -146,7 +146,7 @@ CONTENDERS: Mapping[str, tuple[Contender, Callable[[range], list[Draw]]]] = {
     "BOTW": (
         Contender(
             lambda env: linear.BOTW(),
-            {"c1": [0.0001, 0.0005, 0.002], "base": _BASES},
+            {"c1": [0.0005, 0.004], "base": _BASES},
         ),
         _fixed_and_bounded,
     ),

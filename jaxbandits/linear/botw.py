@@ -84,7 +84,7 @@ class BOTW(OnFixedSet, WithConstants, kw_only=True):
 
     presets: ClassVar = {
         "published": {"c1": 2.0**15, "beta": 2.0**15},
-        "practical": {"c1": 0.002, "beta": 4.0},
+        "practical": {"c1": 0.004, "beta": 4.0},
     }
     base: Any = field(default=None, kw_only=False)
     constants: str = "practical"
