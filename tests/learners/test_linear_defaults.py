@@ -6,6 +6,7 @@ from scipy.special import expit
 
 import jaxbandits as jb
 from benchmarks.awkward import linear as awkward
+from benchmarks.awkward import offsets
 from benchmarks.awkward.scoring import REPORT_SEEDS
 from jaxbandits.linear import GLMUCB, OFUL, LinearThompson, PhasedElimination
 from tests.helpers import history, regrets
@@ -127,29 +128,13 @@ def test_a_sample_of_awkward_worlds(name):
     assert score.worst_over_tuned < 5
 
 
-def offset_world(actions, offset):
-    means, bounds = offset + np.array([-0.25, 0, 0.25]), (offset - 1, offset + 1)
-    return jb.envs.Linear(actions=actions, rewards=means, noise="uniform", sigma=0.2, bounds=bounds)
+def offset_regret(learner, offset):
+    return regret(learner, offsets.world(learner, offset, (offset - 1, offset + 1)), 2000)
 
 
-ON_OFFSETS = [
-    OFUL(),
-    LinearThompson(),
-    PhasedElimination(),
-    GLMUCB(),
-    jb.linear.GeometricHedgeP(),
-    jb.linear.BOTW(),
-    jb.reductions.Cobe(PhasedElimination()),
-    jb.linear.SCRiBLe(),
-    jb.linear.OptimisticSCRiBLe(),
-    jb.linear.LiftedSCRiBLe(),
-]
-
-
-@pytest.mark.parametrize("learner", slow_except(ON_OFFSETS, "OFUL", "Geometric", "SCRiBLe("), ids=repr)
+@pytest.mark.parametrize("learner", slow_except(offsets.LEARNERS, "OFUL", "Geometric", "SCRiBLe("), ids=repr)
 def test_an_offset_of_the_values_and_their_bounds_changes_nothing(learner):
-    actions = np.eye(3) if learner.setting == "linear" else jb.domains.Simplex(3)
-    here, *there = (regret(learner, offset_world(actions, offset), 2000) for offset in (0, 0.5, 10.25, -1e6))
+    here, *there = (offset_regret(learner, offset) for offset in (0, 0.5, 10.25, -1e6))
     np.testing.assert_allclose(there, here, rtol=0.02)
 
 
@@ -174,11 +159,8 @@ STANDARDISING = [
 
 @pytest.mark.parametrize("learner", slow_except(STANDARDISING, "Geometric", "Optimistic"), ids=repr)
 def test_bounds_that_are_far_too_wide_do_not_slow_it(learner):
-    actions = np.eye(3) if learner.setting == "linear" else jb.domains.Simplex(3)
-    wide = offset_world(actions, 100).replace(bounds=(-200, 200))
-    assert regret(learner, wide, 2000) == pytest.approx(
-        regret(learner, offset_world(actions, 0), 2000), rel=0.2
-    )
+    wide = regret(learner, offsets.world(learner, 100, (-200, 200)), 2000)
+    assert wide == pytest.approx(offset_regret(learner, 0), rel=0.2)
 
 
 def test_practical_geometric_hedge_is_its_docstring(float64):
