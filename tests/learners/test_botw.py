@@ -55,8 +55,8 @@ def test_the_published_constants_never_leave_phase_1():
 
 @pytest.mark.slow
 def test_it_recovers_from_corruption_that_fools_phase_1():
-    env = jb.envs.Corrupted(WORLD, budget=2 * 40_000)
-    (fooled, _), (last, _) = states_at(BOTW(), env, [40_000, 300_000], 8)
+    env = jb.envs.Corrupted(WORLD, budget=2 * 60_000)
+    (fooled, _), (last, _) = states_at(BOTW(), env, [60_000, 300_000], 8)
     assert fooled.is_exploiting.all() and (fooled.exploitation.leader == 2).all()
     assert last.is_exploiting.all() and (last.exploitation.leader == 0).all()
 
