@@ -95,7 +95,7 @@ class LinearLearner(Learner):
 
     @property
     def signal(self) -> Signal:
-        return Signal.CENTRED_LOSSES
+        return Signal.SIGNED_LOSSES
 
 
 class ConvexLearner(Learner):
@@ -104,6 +104,14 @@ class ConvexLearner(Learner):
     @property
     def setting(self) -> Setting:
         return "convex"
+
+    @property
+    def signal(self) -> Signal:
+        return Signal.SIGNED_LOSSES
+
+
+class TakesCentredLosses(Learner):
+    """For a linear or convex learner that must not depend on the bounds' offset. List it before that base."""
 
     @property
     def signal(self) -> Signal:

@@ -12,7 +12,7 @@ from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, namespace
 from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
-from jaxbandits.core.linear import ConvexLearner, check_left_out
+from jaxbandits.core.linear import ConvexLearner, TakesCentredLosses, check_left_out
 from jaxbandits.core.module import Module, real
 from jaxbandits.linear.barriers import CentredBarrier, Place
 from jaxbandits.linear.centring import Barrier, barrier_for
@@ -47,7 +47,7 @@ class MirrorState(NamedTuple):
         return jnp.isfinite(self.centre.point[0])
 
 
-class BarrierLearner(ConvexLearner, kw_only=True):
+class BarrierLearner(TakesCentredLosses, ConvexLearner, kw_only=True):
     """`resolve` fills in `geometry`."""
 
     eta: float = real(NON_NEGATIVE, default=None)

@@ -8,7 +8,7 @@ from jax.typing import ArrayLike
 
 from jaxbandits.core.checks import POSITIVE, is_traced
 from jaxbandits.core.learner import WithConstants
-from jaxbandits.core.linear import LinearLearner, LinearProblem, Link, check_left_out
+from jaxbandits.core.linear import LinearLearner, LinearProblem, Link, TakesCentredLosses, check_left_out
 from jaxbandits.core.module import Module, real
 from jaxbandits.linear.span import span_coordinates
 from jaxbandits.linear.stochastic import CHANCE, flat_precision
@@ -72,7 +72,7 @@ class Design(NamedTuple):
         return Design(ridge, variances), added, gains
 
 
-class Regression(LinearLearner, WithConstants, kw_only=True):
+class Regression(TakesCentredLosses, LinearLearner, WithConstants, kw_only=True):
     """A learner built on the design matrix Λ = λI + Σ xxᵀ. `resolve` fills in `offer`.
 
     Given a `regulariser`, the coordinates are the environment's. Otherwise a fixed set is whitened, and

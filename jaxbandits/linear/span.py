@@ -8,7 +8,14 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.linear import THINNEST, LinearLearner, action_vectors, before_play, check_left_out
+from jaxbandits.core.linear import (
+    THINNEST,
+    LinearLearner,
+    TakesCentredLosses,
+    action_vectors,
+    before_play,
+    check_left_out,
+)
 from jaxbandits.core.module import Module
 from jaxbandits_kernels.solvers.designs import Span
 
@@ -75,7 +82,7 @@ class Actions(Module):
         return self.features.shape[1]
 
 
-class OnFixedSet(LinearLearner, kw_only=True):
+class OnFixedSet(TakesCentredLosses, LinearLearner, kw_only=True):
     """A learner for one fixed set of actions. `resolve` fills in `actions`."""
 
     actions: Any = None

@@ -8,7 +8,7 @@ from jax.typing import ArrayLike
 
 from jaxbandits.core.checks import POSITIVE, Interval
 from jaxbandits.core.ignored import GIVEN, Ignored
-from jaxbandits.core.linear import LinearLearner
+from jaxbandits.core.linear import LinearLearner, TakesCentredLosses
 from jaxbandits.core.module import real
 from jaxbandits.core.units import Signal
 from jaxbandits_kernels.solvers.numerics import rarely, stored
@@ -44,7 +44,7 @@ class LargestResidual(NamedTuple):
         return LargestResidual(jnp.maximum(self.size, abs(residual)))
 
 
-class CentredRewards(LinearLearner, kw_only=True):
+class CentredRewards(TakesCentredLosses, LinearLearner, kw_only=True):
     """Works on rewards that are linear in the action: scaled to [−1, 1], or raw if `sigma` is given."""
 
     sigma: float | None = real(POSITIVE, default=None)

@@ -11,7 +11,7 @@ from jaxbandits.core.corruption import RegretBound
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.finite_class import ClippedTests, distinct_rows
 from jaxbandits.core.learner import Decision
-from jaxbandits.core.linear import LinearLearner
+from jaxbandits.core.linear import LinearLearner, TakesCentredLosses
 from jaxbandits.core.units import Signal
 from jaxbandits_kernels.solvers.numerics import take
 from jaxbandits_kernels.solvers.samplers import random_argmax
@@ -23,7 +23,7 @@ class VOFULState(NamedTuple):
     sums: Array
 
 
-class VOFUL(ClippedTests, LinearLearner, kw_only=True):
+class VOFUL(ClippedTests, TakesCentredLosses, LinearLearner, kw_only=True):
     """A finite-class version of VOFUL, for fixed or per-round sets of actions. The class must hold the truth.
 
     On rewards scaled to [0, 1], it keeps a candidate w if, for each k ≤ levels and each difference ξ of two

@@ -98,7 +98,7 @@ class LSVIUCB(Optimist):
         is_published = self.constants == "published"
         is_robust = is_published and self.corruption is not None
         own = super().resolve(problem).with_defaults(regulariser=_HOEFFDING_REGULARISER)
-        own = own.replace(log_factor=union_log(events if is_robust else 2 * events, self.delta))
+        own = own.with_defaults(log_factor=union_log(events if is_robust else 2 * events, self.delta))
         if not self.ignores_variance:
             return own.replace(features=whitened(problem))
         if self.beta is not None:
