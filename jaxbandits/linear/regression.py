@@ -114,7 +114,7 @@ class Regression(TakesCentredLosses, LinearLearner, WithConstants, kw_only=True)
         if regulariser is None and features is not None:
             vectors = features / (features**2).sum(1).max() ** 0.5
             size, longest, regulariser = rank, 1.0, new.prior_weight
-            is_firm = regulariser is not None
+            is_firm = regulariser is not None and MOST_LEVERAGE * regulariser >= 1
         return new.replace(offer=Offer(vectors, rank, size, longest, regulariser, problem.link, is_firm))
 
     def usual_norm(self, problem: LinearProblem) -> float:

@@ -33,7 +33,7 @@ class LinearThompson(CentredRewards, Regression, kw_only=True):
         inflation: With `constants="published"` it is √(9 d ln(T/δ)), which explores for most of any horizon
             that can be simulated. 1 draws from the posterior for normal noise, and is the practical default.
         delta: δ, for the published inflation; by default 0.05.
-        regulariser: λ. The published one is the longest action's squared length. The practical prior is flat,
+        regulariser: λ. The published one is the longest action's squared length. The practical one is near 0,
             so that neither the actions' units nor the size of the means matter.
         sigma: The noise's sub-Gaussian scale R. Rewards then stay in the environment's units, and may be
             unbounded.
@@ -46,8 +46,8 @@ class LinearThompson(CentredRewards, Regression, kw_only=True):
         Regret Õ(d^1.5 √T) in a stochastic world with probability 1 − δ, with the published constants.
 
     Departures:
-        By default, a practical `inflation`, a flat prior and an estimate of R. The published λ follows the
-        size of the actions, where the paper's is 1.
+        By default, a practical `inflation`, a nearly flat prior and an estimate of R. The published λ follows
+        the size of the actions, where the paper's is 1.
 
     Reference:
         Agrawal and Goyal (2013), Thompson sampling for contextual bandits with linear payoffs.
@@ -65,6 +65,11 @@ class LinearThompson(CentredRewards, Regression, kw_only=True):
     @property
     def gains_from_float32(self) -> bool:
         return True
+
+    @property
+    def prior_weight(self) -> float | None:
+        # Bounded means cannot be far out in this prior, and float32 keeps its digits in the first updates.
+        return 1e-4 if self.sigma is None else None
 
     def resolve(self, problem: Any) -> Self:
         learner = super().resolve(problem)

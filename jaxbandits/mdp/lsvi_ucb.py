@@ -44,6 +44,7 @@ class LSVIUCB(Optimist):
         corruption: θ, the √(t Σ c²) of the episodes' corruptions c to withstand, on returns scaled to [0, 1].
             It adds θ √(d H/t) ‖φ‖ to Q. Within it, regret is of order √(d³ t) + dθ, up to powers of H. The
             published β is then 4 bonus · d H √L, or 4 bonus · √(d L) if H = 1, with L = ln(d T H/δ).
+        log_factor: L, in place of the value that δ gives.
         constants: "practical" or "published".
 
     Example:
@@ -69,13 +70,14 @@ class LSVIUCB(Optimist):
     regulariser: float = real(POSITIVE, default=None)
     delta: float = real(CONFIDENCE, default=0.05, indirect=True)
     corruption: float | None = real(NON_NEGATIVE, default=None)
-    # Filled in by `resolve`: L, and for Bernstein's bonus the whitened features.
-    log_factor: Any = None
+    log_factor: float = real(POSITIVE, default=None)
+    # The whitened features, which `resolve` fills in for Bernstein's bonus.
     features: Any = None
     overridden = (
         *Optimist.overridden,
         Ignored("bonus", "bernstein", beta=GIVEN),
-        Ignored("delta", beta=GIVEN, unless_wrapped=True),
+        Ignored("delta", log_factor=GIVEN),
+        Ignored("delta", "log_factor", beta=GIVEN, unless_wrapped=True),
     )
     cobe_scale: ClassVar[float] = 0.01
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
