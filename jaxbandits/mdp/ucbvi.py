@@ -143,9 +143,11 @@ class UCBVI(TabularOptimist):
             return lambda ahead: rewards + after * kernel.expect(ahead)
 
         bernstein = Bernstein.of(self.bernstein * self.log_factor, share, actions)
-        noise = means * (1 - means) - products * share
+        # 1 − means, with the digits that a mean near 1 has lost.
+        losses = (jnp.maximum(visits, 1) - high - low) * share
+        noise = means * losses - products * share
         # The bound is linear in the mean, so this step's share of it is taken once.
-        most = 1 + bonuses - bernstein.shrinkage * (1 - means)
+        most = 1 + bonuses - bernstein.shrinkage * losses
 
         def optimistic(ahead: Array) -> Array:
             top = ahead.max()

@@ -77,6 +77,11 @@ def test_float32_has_little_bias_in_hostile_worlds(learner):
         assert_little_bias(learner, world, learner.float32_horizon, 64)
 
 
+@pytest.mark.slow
+def test_ucbvis_variance_keeps_its_digits_when_rewards_are_steady_near_one():
+    assert_little_bias(jb.mdp.UCBVI(), "steady", 10_000, 256)
+
+
 def test_a_discounted_mean_does_not_stall():
     env = jb.envs.Table(rewards=np.r_[0.0, np.ones(19_999)][:, None])
     high, low = rolled_out(bandits.Discounted(gamma=0.999), env, 20_000).final_state.means
