@@ -35,12 +35,12 @@ def traced_round(game: Any) -> Any:
     return jax.make_jaxpr(first_round)(game, seed_words(0))
 
 
-def _callbacks(jaxpr: Any) -> Iterator[Any]:
+def all_equations(jaxpr: Any) -> Iterator[Any]:
+    """Those of nested programs too."""
     for equation in jaxpr.eqns:
-        if "callback" in equation.params:
-            yield equation.params["callback"]
+        yield equation
         for inner in jaxprs_in_params(equation.params):
-            yield from _callbacks(inner)
+            yield from all_equations(inner)
 
 
 def _digest(traced: Any, data: Iterable[Any] = ()) -> str:
@@ -62,4 +62,5 @@ def cache_key(game: Any) -> Hashable:
         return ""
     traced = traced_round(game)
     # A callback's code is not in the trace, so it must be the very same function.
-    return _digest(traced), *_callbacks(traced.jaxpr)
+    callbacks = [each.params["callback"] for each in all_equations(traced.jaxpr) if "callback" in each.params]
+    return _digest(traced), *callbacks

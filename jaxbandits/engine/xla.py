@@ -11,11 +11,10 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
-from jax.extend.core import jaxprs_in_params
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxbandits.engine.backend import LEGS, Backend, Compiled, Form, Reduction, advance, in_float64, start
-from jaxbandits.engine.digest import traced_round
+from jaxbandits.engine.digest import all_equations, traced_round
 from jaxbandits.engine.precision import computing_in
 from jaxbandits.results.curves import GROUP, GroupSums
 from jaxbandits_kernels.solvers.numerics import Wide, stored
@@ -123,15 +122,9 @@ def tile_widths(form: Form, tuning: Tuning, device: Any) -> tuple[int, ...]:
 @lru_cache(maxsize=256)
 def _largest_array_bytes(form: Form) -> int:
     """Of those that a round computes: a first guess at the memory that XLA will ask for."""
-
-    def sizes(jaxpr: Any) -> Iterator[int]:
-        for equation in jaxpr.eqns:
-            arrays = (var.aval for var in equation.outvars if hasattr(var.aval, "dtype"))
-            yield from (math.prod(array.shape) * array.dtype.itemsize for array in arrays)
-            for inner in jaxprs_in_params(equation.params):
-                yield from sizes(inner)
-
-    return max(sizes(traced_round(form.game).jaxpr))
+    equations = all_equations(traced_round(form.game).jaxpr)
+    arrays = (var.aval for equation in equations for var in equation.outvars if hasattr(var.aval, "dtype"))
+    return max(math.prod(array.shape) * array.dtype.itemsize for array in arrays)
 
 
 def memory_of(program: Any) -> int:

@@ -109,12 +109,11 @@ class Regression(TakesCentredLosses, LinearLearner, WithConstants, kw_only=True)
         )
         features = None if vectors is None else span_coordinates(vectors)
         rank = size if features is None else features.shape[1]
-        is_firm = regulariser is not None and not is_traced(regulariser)
-        is_firm = is_firm and bool(MOST_LEVERAGE * regulariser >= longest**2)
         if regulariser is None and features is not None:
             vectors = features / (features**2).sum(1).max() ** 0.5
             size, longest, regulariser = rank, 1.0, new.prior_weight
-            is_firm = regulariser is not None and MOST_LEVERAGE * regulariser >= 1
+        is_firm = regulariser is not None and not is_traced(regulariser)
+        is_firm = is_firm and bool(MOST_LEVERAGE * regulariser >= longest**2)
         return new.replace(offer=Offer(vectors, rank, size, longest, regulariser, problem.link, is_firm))
 
     def usual_norm(self, problem: LinearProblem) -> float:

@@ -16,7 +16,7 @@ from jaxbandits.linear.mirror import BarrierLearner, MirrorState, PredictingLear
 class AdaptiveState(NamedTuple):
     mirror: MirrorState
     # 1/η, which is 0 until the first loss is seen.
-    slowness: Array
+    inverse_rate: Array
     # The sum and the largest of the squared errors of prediction.
     squares: Array
     largest: Array
@@ -122,7 +122,7 @@ class OptimisticSCRiBLe(PredictingLearner, SCRiBLe, kw_only=True):
     def update(self, state: Any, decision: Decision, feedback: Array, key: Array) -> Any:
         if self.eta is not None:
             return self._descend(state, decision, feedback, self.eta, self.step)
-        mirror, predictor, is_first = state.mirror, self.geometry.predictor, state.slowness == 0
+        mirror, predictor, is_first = state.mirror, self.geometry.predictor, state.inverse_rate == 0
         # Otherwise an offset of the losses would count as the largest error for good.
         weights = jnp.where(is_first, feedback * predictor.constant, mirror.prediction)
         square = (feedback - predictor.features(decision.action) @ weights) ** 2
@@ -131,7 +131,7 @@ class OptimisticSCRiBLe(PredictingLearner, SCRiBLe, kw_only=True):
         needs = jnp.maximum(squares * (1 / self.geometry.balance), largest * self.cap**-2)
         needs *= self.geometry.barrier.size**2
         eta = jax.lax.rsqrt(needs)
-        mirror = mirror._replace(prediction=weights).shrunk(eta * state.slowness)
+        mirror = mirror._replace(prediction=weights).shrunk(eta * state.inverse_rate)
         mirror = self._descend(mirror, decision, feedback, eta, self.step)
         return AdaptiveState(mirror, needs * eta, squares, largest)
 

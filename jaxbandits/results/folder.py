@@ -37,11 +37,10 @@ class Folder:
             raise _refusal(self.path, "holds a study of several horizons")
         if self._stored["format_version"] != BLOCKS_FORMAT:
             raise InputError(f"{path} was written by a newer jaxbandits. Upgrade it.")
-        self._has_result, self._result = (path / storage.RESULT_FILE).exists(), None
-        if self._has_result:
-            # The study writes a damaged result anew, from its blocks.
-            with suppress(storage.DamagedResult):
-                self._result = storage.read(path)
+        self._result: xr.Dataset | None = None
+        # The study writes a damaged result anew, from its blocks.
+        with suppress(FileNotFoundError, storage.DamagedResult):
+            self._result = storage.read(path)
 
     @classmethod
     @contextmanager
@@ -71,10 +70,11 @@ class Folder:
 
     def claim(self, study: Mapping[str, Any], learners: Mapping[str, Mapping[str, Any]], runs: int) -> None:
         """Refuse unless the study is the stored one, or that with more runs or learners; then record it."""
-        is_taken = self._has_result or self.recorded()
+        kept = self.recorded()
+        is_taken = kept or (self.path / storage.RESULT_FILE).exists()
         if is_taken and (name := _first_difference(self._stored["study"], study)):
             raise _refusal(self.path, f"holds another study, whose {name} differs")
-        for label, facts in self.recorded().items():
+        for label, facts in kept.items():
             if label not in learners:
                 raise _refusal(self.path, f"holds a study with the learner {label!r}, which this one lacks")
             if name := _first_difference(facts, learners[label]):
@@ -90,7 +90,7 @@ class Folder:
             leftover.unlink()
         # A new learner never takes over a folder, so it cannot meet another's blocks.
         taken = [int(folder.name) for folder in self._manifest.parent.glob("[0-9]*")]
-        kept, numbers = self.recorded(), itertools.count(max(taken, default=-1) + 1)
+        numbers = itertools.count(max(taken, default=-1) + 1)
         new = {
             label: {**facts, "folder": next(numbers), "failed": False}
             for label, facts in learners.items()

@@ -24,9 +24,8 @@ class DamagedResult(InputError):
 def _checksum(variable: xr.Variable) -> str:
     values = variable.values
     is_text = values.dtype.kind in "OU"
-    return (
-        f"{zlib.crc32(str(values.tolist()).encode() if is_text else np.ascontiguousarray(values).data):08x}"
-    )
+    content = str(values.tolist()).encode() if is_text else np.ascontiguousarray(values).data
+    return f"{zlib.crc32(content):08x}"
 
 
 def write(data: xr.Dataset, path: str | os.PathLike[str]) -> None:
