@@ -8,8 +8,8 @@ from pathlib import Path
 import jaxbandits as jb
 from jaxbandits.cli.catalogue import CLASSES, FAMILY_OF, is_learner, settings_of
 from jaxbandits.core.module import in_precision
-from jaxbandits.engine.backend import Form
-from jaxbandits.engine.fusing import trace_programs
+from jaxbandits.engine.backends.fused import trace_programs
+from jaxbandits.engine.backends.interface import Form
 from jaxbandits.engine.game import Game
 from jaxbandits.engine.precision import choose_precision, computing_in
 from jaxbandits.results.curves import GROUP

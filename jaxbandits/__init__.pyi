@@ -15,23 +15,15 @@ from . import (
 from .bandits.index import IndexPolicy
 from .core.checks import NON_NEGATIVE, POSITIVE, UNIT, Interval
 from .core.comparators import Fixed, Switches
-from .core.contextual import Context, ContextualLearner, ContextualProblem
 from .core.corruption import Excluding, RegretBound, Robust
 from .core.environment import Environment
 from .core.errors import InputError
 from .core.ignored import GIVEN, Ignored
 from .core.learner import BanditLearner, Decision, EpisodicLearner, ExpertLearner, Learner, Optimistic
-from .core.linear import ConvexLearner, EstimatesLosses, LinearLearner
 from .core.module import real, static
-from .core.olo import OLOLearner
 from .core.problem import Episode, Problem
 from .core.units import Signal
-from .engine.examine import History, examine
-from .engine.failures import NumericalError
-from .engine.horizons import growth
-from .engine.lineup import sweep
 from .engine.rollout import Rollout, rollout
-from .engine.simulate import simulate
 from .forecasting import Replay, replay
 from .gradients.estimate import Gradient, regret_gradient
 from .gradients.expected import expected_regret
@@ -41,6 +33,14 @@ from .gradients.search import tune, worst_case
 from .results.growth import Growth
 from .results.result import Result, load
 from .results.tables import export
+from .settings.contextual import Context, ContextualLearner, ContextualProblem
+from .settings.linear import ConvexLearner, EstimatesLosses, LinearLearner
+from .settings.olo import OLOLearner
+from .study.examine import History, examine
+from .study.failures import NumericalError
+from .study.growth import growth
+from .study.learners import sweep
+from .study.simulate import simulate
 from .version import __version__
 
 __all__ = [

@@ -8,12 +8,12 @@ import pandas as pd
 
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Learner
-from jaxbandits.core.streams import seed_words
+from jaxbandits.core.streams import seed_key_data
 from jaxbandits.engine.devices import local_devices, on_host, platform_of
-from jaxbandits.engine.failures import Failure, NumericalError
 from jaxbandits.engine.precision import computing_in
 from jaxbandits.engine.rollout import rollout
 from jaxbandits.envs import Forecasts
+from jaxbandits.study.failures import Failure, NumericalError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,7 +67,7 @@ def replay(
         run = rollout(
             learner,
             env,
-            jax.numpy.asarray(seed_words(seed)),
+            jax.numpy.asarray(seed_key_data(seed)),
             len(env.targets) if horizon is None else horizon,
         )
         weights, regret, failed_round = jax.device_get((run.actions, run.regret, run.failed_round))

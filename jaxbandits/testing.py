@@ -11,16 +11,16 @@ from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Learner, Optimistic
 from jaxbandits.core.module import in_precision
-from jaxbandits.core.streams import Draws, seed_words
-from jaxbandits.engine.backend import LEGS, Compiled, Form, by_run
+from jaxbandits.core.streams import Draws, seed_key_data
+from jaxbandits.engine.backends.choice import Load, Request, choose_backend
+from jaxbandits.engine.backends.interface import LEGS, Compiled, Form, by_run
+from jaxbandits.engine.backends.xla import compile_xla
 from jaxbandits.engine.devices import local_devices
-from jaxbandits.engine.digest import round_digest, traced_round
-from jaxbandits.engine.dispatch import Load, Request, choose_backend
-from jaxbandits.engine.failures import NumericalError
+from jaxbandits.engine.fingerprint import round_digest, traced_round
 from jaxbandits.engine.game import Game
 from jaxbandits.engine.precision import choose_precision, computing_in
-from jaxbandits.engine.simulate import simulate
-from jaxbandits.engine.xla import compile_xla
+from jaxbandits.study.failures import NumericalError
+from jaxbandits.study.simulate import simulate
 
 _RUNS = 512
 # Rounding may decide a near tie otherwise on each back end, in about this share of rounds at most.
@@ -133,7 +133,7 @@ def _check_each_round(game: Game, precision: str, request: Request) -> None:
     # The fused back end draws Gamma variates of the same law by another method.
     is_comparable = backend.name == "fused" and "random_gamma" not in str(traced_round(game))
     other, numbers = backend.compiled(0), np.arange(reference.width, dtype=np.uint32)[None]
-    state = reference.start((game, seed_words(0)), numbers)
+    state = reference.start((game, seed_key_data(0)), numbers)
     tolerance, disagreements = 1e-4 if precision == "float32" else 1e-9, 0
     for t in range(horizon):
         shared = (game, np.int32(t), np.full(LEGS, t + 1, np.int32))

@@ -8,7 +8,7 @@ import matplotlib
 import pytest
 
 import jaxbandits as jb
-from jaxbandits.engine.xla import compile_tile
+from jaxbandits.engine.backends.xla import compile_tile
 
 matplotlib.use("Agg")
 os.environ.pop("FORCE_COLOR", None)

@@ -10,7 +10,7 @@ import pytest
 
 import jaxbandits as jb
 from jaxbandits.core.module import in_precision
-from jaxbandits.engine.dispatch import Request
+from jaxbandits.engine.backends.choice import Request
 from jaxbandits.engine.game import Game
 from jaxbandits.engine.precision import computing_in, require_float32_suffices
 from jaxbandits.engine.recording import recorded_run

@@ -4,8 +4,8 @@ import pytest
 from scipy.optimize import linprog
 
 import jaxbandits as jb
-from jaxbandits.core.domains import Ball, Box, Simplex
-from jaxbandits.core.polytope import Polytope
+from jaxbandits.settings.domains import Ball, Box, Simplex
+from jaxbandits.settings.polytope import Polytope
 from tests.learners.literal_olo import constrained_step, halfspaces
 
 RANDOM = np.random.default_rng(0)

@@ -14,7 +14,7 @@ from jax.interpreters import partial_eval
 import jaxbandits as jb
 from jaxbandits import bandits, contextual, experts, linear, mdp, reductions
 from jaxbandits.core.module import describe, in_precision
-from jaxbandits.core.streams import run_words
+from jaxbandits.core.streams import run_key_data
 from jaxbandits.engine.game import Game
 from jaxbandits.gradients.parameters import Match
 from tests.helpers import regrets
@@ -182,7 +182,7 @@ def unread_fields(game):
     """The learner's real fields on which a run does not depend, once all are resolved."""
 
     def run(game):
-        state, *_ = game.play(game.start(run_words(np.zeros(2, np.uint32), 0)), jnp.int32(0))
+        state, *_ = game.play(game.start(run_key_data(np.zeros(2, np.uint32), 0)), jnp.int32(0))
         return state
 
     game = in_precision(game, "float32")
@@ -192,7 +192,7 @@ def unread_fields(game):
     return {
         path[1]
         for path, is_used in zip(paths, used, strict=True)
-        if path[0] == "learner" and len(path) == 2 and not is_used and game.learner.domain_of(path[1])
+        if path[0] == "learner" and len(path) == 2 and not is_used and game.learner.range_of(path[1])
     }
 
 

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import jaxbandits as jb
 from jaxbandits.cli.main import app
-from jaxbandits.core.linear import ConvexLearner, LinearLearner
+from jaxbandits.settings.linear import ConvexLearner, LinearLearner
 from tests.helpers import FixedArm, FixedMix, assert_mean, history, regrets
 
 ACTIONS, THETA = np.array([[1, 0], [0, 1], [0.6, 0.6]]), np.array([-0.5, 0.2])

@@ -3,8 +3,8 @@ import pytest
 import scipy.stats
 
 import jaxbandits as jb
-from jaxbandits.engine.stopping import until_precise
 from jaxbandits.results import statistics
+from jaxbandits.study.stopping import until_precise
 from tests.helpers import FixedArm
 
 ARMS, TRIALS = jb.envs.Bernoulli(rewards=[0.4, 0.6]), 2000

@@ -11,7 +11,7 @@ import numpy as np
 import jaxbandits as jb
 from benchmarks import worlds
 from benchmarks.baselines import bandits, barriers, cobe, contextual, experts, linear, master, mdp
-from jaxbandits.core.episodic import gaps_of
+from jaxbandits.settings.episodic import gaps_of
 
 # Plays a run, and returns its regret.
 Run = Callable[[], float]

@@ -77,7 +77,7 @@ class _OutlierWorld(FixedMeans):
 
     def observe(self, state: None, arm: Array, draws: Draws) -> Array:
         coin, usual = take((self.coins, self.usual), arm)
-        return jnp.where(coin.toss(draws.words(arm)), self.outlier, usual)
+        return jnp.where(coin.toss(draws.bits(arm)), self.outlier, usual)
 
 
 class Outliers(envs.Bernoulli, kw_only=True):

@@ -8,9 +8,9 @@ import numpy as np
 
 import jaxbandits as jb
 from jaxbandits.core.module import in_precision
-from jaxbandits.core.streams import seed_words
-from jaxbandits.engine.backend import LEGS, Form
-from jaxbandits.engine.dispatch import Load, Request, choose_backend
+from jaxbandits.core.streams import seed_key_data
+from jaxbandits.engine.backends.choice import Load, Request, choose_backend
+from jaxbandits.engine.backends.interface import LEGS, Form
 from jaxbandits.engine.game import Game
 from jaxbandits.engine.precision import choose_precision, computing_in
 
@@ -35,7 +35,7 @@ def states_at(
         form, request = Form.of(game, precision), Request("fused", "cpu")
         kernel = choose_backend(game, form, request, Load(runs), repr(learner)).compiled(0)
     numbers = np.arange(-(-runs // kernel.width) * kernel.width, dtype=np.uint32)
-    state = kernel.start((game, seed_words(seed)), numbers.reshape(-1, kernel.width))
+    state = kernel.start((game, seed_key_data(seed)), numbers.reshape(-1, kernel.width))
 
     def by_run(tiles: np.ndarray) -> np.ndarray:
         return np.moveaxis(tiles, -1, 1).reshape(len(numbers), *tiles.shape[1:-1])[

@@ -15,8 +15,8 @@ from benchmarks.baselines import textbook
 from benchmarks.gpu import cases
 from benchmarks.measure import clocked, machine
 from benchmarks.worlds import MEANS, arms
-from jaxbandits.engine.blocks import available_cores
 from jaxbandits.engine.precision import choose_precision
+from jaxbandits.engine.runner import available_cores
 
 Row = dict[str, Any]
 

@@ -12,9 +12,9 @@ from jaxbandits.core.drawn import is_current, note_source
 from jaxbandits.core.errors import one_of
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import BanditLearner, WithConstants
-from jaxbandits.core.predictions import Predicting
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.units import Signal
+from jaxbandits.settings.predictions import Predicting
 from jaxbandits_kernels.solvers.numerics import rarely
 from jaxbandits_kernels.solvers.simplex import LOG_BARRIER, Point
 

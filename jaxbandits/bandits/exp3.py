@@ -13,7 +13,7 @@ from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
 from jaxbandits_kernels.solvers.numerics import put, rarely, take
 from jaxbandits_kernels.solvers.samplers import uniform
-from jaxbandits_kernels.solvers.urn import Urn
+from jaxbandits_kernels.solvers.weighted_sampler import WeightedSampler
 
 # Below this total the weights are rescaled, long before they underflow or their logarithms lose digits.
 _LEAST_TOTAL = 1e-3
@@ -21,7 +21,7 @@ _LEAST_TOTAL = 1e-3
 
 class Exp3State(NamedTuple):
     log_weights: Array
-    urn: Urn
+    urn: WeightedSampler
 
 
 class Exp3(BanditLearner):
@@ -54,7 +54,7 @@ class Exp3(BanditLearner):
         )
 
     def init(self, problem: Problem, key: Array) -> Exp3State:
-        return Exp3State(jnp.zeros(problem.actions), Urn.of(jnp.ones(problem.actions)))
+        return Exp3State(jnp.zeros(problem.actions), WeightedSampler.of(jnp.ones(problem.actions)))
 
     def act(self, state: Exp3State, context: None, key: Array) -> Decision:
         urn = state.urn
@@ -114,7 +114,7 @@ class Exp3IX(Exp3):
         return super()._penalty(loss, weight + self.gamma * total, total)
 
 
-def _chance(decision: Decision, urn: Urn, weight: Array) -> tuple[Array, Array]:
+def _chance(decision: Decision, urn: WeightedSampler, weight: Array) -> tuple[Array, Array]:
     """The probability that the arm was drawn with, as a ratio: weight/total, unless that has changed."""
     total = urn.total
     probabilities = as_drawn(decision, urn.weights / total)
@@ -127,4 +127,4 @@ def _chance(decision: Decision, urn: Urn, weight: Array) -> tuple[Array, Array]:
 
 def _rescale(state: Exp3State) -> Exp3State:
     log_weights = state.log_weights - state.log_weights.max()
-    return Exp3State(log_weights, Urn.of(jnp.exp(log_weights)))
+    return Exp3State(log_weights, WeightedSampler.of(jnp.exp(log_weights)))

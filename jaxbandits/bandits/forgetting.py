@@ -18,7 +18,7 @@ from jaxbandits.core.learner import BanditLearner, Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.wrapper import Wrapper
-from jaxbandits_kernels.solvers.numerics import Wide, put, take
+from jaxbandits_kernels.solvers.numerics import KahanSum, put, take
 
 # Below this an arm counts as never pulled, long before its index could overflow.
 _LEAST_PULLS = 1e-12
@@ -124,8 +124,8 @@ class SlidingWindow(Forgetful):
 class DiscountState(NamedTuple):
     pulls: Array
     # Discounting leaves an arm's means as they are. A plain running mean would stall on small steps.
-    means: Wide
-    squares: Wide | None
+    means: KahanSum
+    squares: KahanSum | None
 
 
 class Discounted(Forgetful):
@@ -169,7 +169,7 @@ class Discounted(Forgetful):
         return learner._remembering(problem.horizon, problem)
 
     def init(self, problem: Problem, key: Array) -> DiscountState:
-        zeros = Wide.zeros(problem.actions)
+        zeros = KahanSum.zeros(problem.actions)
         return DiscountState(jnp.zeros(problem.actions), zeros, zeros if self.base.needs_variances else None)
 
     def act(self, state: DiscountState, context: None, key: Array) -> Decision:
@@ -186,9 +186,9 @@ class Discounted(Forgetful):
         old = take(state, arm)
         pulls = old.pulls + 1
 
-        def moved(mean: Wide, value: Array) -> Wide:
+        def moved(mean: KahanSum, value: Array) -> KahanSum:
             # Measured from the new value, so that a mean with no weight left leaves no rounding error.
-            return Wide(value, jnp.zeros(())).minus((value - mean.high - mean.low) * (old.pulls / pulls))
+            return KahanSum(value, jnp.zeros(())).minus((value - mean.high - mean.low) * (old.pulls / pulls))
 
         new = DiscountState(pulls, moved(old.means, reward), old.squares and moved(old.squares, reward**2))
         return put(state, arm, new)

@@ -9,14 +9,14 @@ from jax import Array
 from jaxbandits.bandits.barrier import log_horizon
 from jaxbandits.bandits.index import IndexPolicy
 from jaxbandits.bandits.tally import Summary, Tally, no_terms
-from jaxbandits.core.checks import NON_NEGATIVE, UNIT, Domain, Interval, is_traced
+from jaxbandits.core.checks import NON_NEGATIVE, UNIT, FieldRange, Interval, is_traced
 from jaxbandits.core.learner import BanditLearner, Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.units import Signal
 from jaxbandits_kernels.solvers.numerics import rarely
 from jaxbandits_kernels.solvers.samplers import random_argmax, uniform
-from jaxbandits_kernels.solvers.urn import any_at, largest_at
+from jaxbandits_kernels.solvers.weighted_sampler import any_at, largest_at
 
 
 class EpsilonGreedy(IndexPolicy):
@@ -50,8 +50,8 @@ class EpsilonGreedy(IndexPolicy):
         if not is_traced(self.decay) and not self.decay:
             UNIT.check("EpsilonGreedy's epsilon", self.epsilon, "Only with decay= may it be larger.")
 
-    def domain_of(self, name: str) -> Domain | None:
-        return Domain(UNIT) if name == "epsilon" and self.decay is None else super().domain_of(name)
+    def range_of(self, name: str) -> FieldRange | None:
+        return FieldRange(UNIT) if name == "epsilon" and self.decay is None else super().range_of(name)
 
     @property
     def signal(self) -> Signal:

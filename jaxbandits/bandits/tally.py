@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits_kernels.solvers.numerics import Wide, at_least, put, take
+from jaxbandits_kernels.solvers.numerics import KahanSum, at_least, put, take
 
 
 class Summary(NamedTuple):
@@ -44,14 +44,14 @@ class Tally(NamedTuple):
     """Pulls and total reward, for every arm or for one. A method that changes an arm renews its `terms`."""
 
     pulls: Array
-    total: Wide
-    squares: Wide | None
+    total: KahanSum
+    squares: KahanSum | None
     terms: Any = None
 
     @classmethod
     def empty(cls, arms: int, terms: Terms, with_squares: bool = False) -> "Tally":
-        squares = Wide.zeros(arms) if with_squares else None
-        return cls(jnp.zeros(arms, jnp.int32), Wide.zeros(arms), squares)._with(terms)
+        squares = KahanSum.zeros(arms) if with_squares else None
+        return cls(jnp.zeros(arms, jnp.int32), KahanSum.zeros(arms), squares)._with(terms)
 
     def summary(self, rounds: ArrayLike) -> Summary:
         divisor = jnp.maximum(self.pulls, 1).astype(float)

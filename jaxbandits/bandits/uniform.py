@@ -7,7 +7,7 @@ from jaxbandits.core.learner import BanditLearner, Decision
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.units import Signal
 from jaxbandits_kernels.solvers.samplers import uniform
-from jaxbandits_kernels.solvers.urn import any_at
+from jaxbandits_kernels.solvers.weighted_sampler import any_at
 
 
 class Uniform(BanditLearner):

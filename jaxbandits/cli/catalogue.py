@@ -84,7 +84,9 @@ def description(name: str) -> str:
     one_of("NAME", name, CLASSES)
     made, family = CLASSES[name], FAMILY_OF[name].__name__.rsplit(".")[-1]
     parts = [f"jb.{family}.{name}", inspect.getdoc(made) or ""]
-    if dataclasses.is_dataclass(made) and (fields := dataclasses.fields(made)):
+    if dataclasses.is_dataclass(made) and (
+        fields := [each for each in dataclasses.fields(made) if each.init]
+    ):
         parts.append("\n".join(["Fields:", *map(_field, fields)]))
     for preset, values in getattr(made, "presets", {}).items():
         shown = (

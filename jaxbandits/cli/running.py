@@ -7,14 +7,14 @@ import typer
 from jaxbandits.cli.reports import draw, summary_of
 from jaxbandits.cli.study_file import read_studies
 from jaxbandits.core.errors import InputError
-from jaxbandits.engine.failures import NumericalError
-from jaxbandits.engine.horizons import claim_family
-from jaxbandits.engine.hosts import from_leader, is_leader
-from jaxbandits.engine.lineup import require_fit
-from jaxbandits.engine.simulate import simulate
 from jaxbandits.results.growth import Growth
 from jaxbandits.results.result import Result
 from jaxbandits.results.storage import RESULT_FILE
+from jaxbandits.study.failures import NumericalError
+from jaxbandits.study.growth import claim_family
+from jaxbandits.study.hosts import from_leader, is_leader
+from jaxbandits.study.learners import require_fit
+from jaxbandits.study.simulate import simulate
 
 
 def _check_layout(out: Path, is_single: bool) -> None:

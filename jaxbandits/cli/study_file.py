@@ -11,11 +11,11 @@ from jaxbandits.cli.objects import at, build, check_keys, value_of
 from jaxbandits.core.checks import whole_number
 from jaxbandits.core.comparators import Fixed, Switches
 from jaxbandits.core.errors import InputError
-from jaxbandits.engine.horizons import folder_for
-from jaxbandits.engine.lineup import labelled, sweep
-from jaxbandits.engine.simulate import simulate
 from jaxbandits.gradients.objectives import CVaR, Quantile
 from jaxbandits.gradients.search import tune
+from jaxbandits.study.growth import folder_for
+from jaxbandits.study.learners import labelled, sweep
+from jaxbandits.study.simulate import simulate
 
 _NOT_OPTIONS = ("learner", "learners", "env", "optimizer", "out", "progress")
 _REQUIRED = ("horizon", "environment", "learners")

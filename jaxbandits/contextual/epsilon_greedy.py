@@ -10,16 +10,16 @@ from jaxbandits.contextual.oracle import WithPolicyOracle
 from jaxbandits.contextual.policies import Leader, indicator
 from jaxbandits.contextual.remapping import Remapping, WithRemapping
 from jaxbandits.core.checks import UNIT, namespace
-from jaxbandits.core.contextual import Context
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
-from jaxbandits_kernels.solvers.samplers import categorical, random_words, uniform_from
+from jaxbandits.settings.contextual import Context
+from jaxbandits_kernels.solvers.samplers import categorical, random_bits, uniform_from
 
 
 def tie_breaker(key: Array) -> Array:
     """A uniform number that is independent of the one with which `categorical` draws from this key."""
-    return uniform_from(random_words(key, 1))
+    return uniform_from(random_bits(key, 1))
 
 
 class _FollowsLeader(WithPolicyOracle):

@@ -10,10 +10,10 @@ from jaxbandits.contextual.catoni_search import Samples, least_catoni_mean
 from jaxbandits.contextual.epsilon_greedy import RemappedGreedy, tie_breaker
 from jaxbandits.contextual.policies import Leader
 from jaxbandits.core.checks import POSITIVE, Interval, namespace, whole_number
-from jaxbandits.core.contextual import Context
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
+from jaxbandits.settings.contextual import Context
 from jaxbandits_kernels.solvers.catoni import influence
 from jaxbandits_kernels.solvers.numerics import take
 

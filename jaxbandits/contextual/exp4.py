@@ -11,11 +11,11 @@ from jaxbandits.contextual.oracle import WithClass
 from jaxbandits.contextual.policy_list import PolicyList
 from jaxbandits.contextual.remapping import Remapping, WithRemapping
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, UNIT, fails, namespace
-from jaxbandits.core.contextual import Context
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import real
+from jaxbandits.settings.contextual import Context
 from jaxbandits_kernels.solvers.numerics import put, rarely, take
 from jaxbandits_kernels.solvers.samplers import categorical
 

@@ -11,10 +11,10 @@ from jaxbandits.contextual.planning import Plan, Planning
 from jaxbandits.contextual.policies import features_of
 from jaxbandits.contextual.regression import FiniteClass, OwnRegression, Regression, Ridge, regression_for
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE
-from jaxbandits.core.contextual import Context
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import real
+from jaxbandits.settings.contextual import Context
 from jaxbandits_kernels.solvers.numerics import stored
 from jaxbandits_kernels.solvers.samplers import categorical
 

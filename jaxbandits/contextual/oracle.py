@@ -8,9 +8,9 @@ from jax import Array
 from jaxbandits.contextual.policies import EveryMap, OwnOracle, PolicyClass, features_of
 from jaxbandits.contextual.policy_list import PolicyList
 from jaxbandits.core.checks import POSITIVE
-from jaxbandits.core.contextual import ContextualLearner, ContextualProblem
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import Module, real, static
+from jaxbandits.settings.contextual import ContextualLearner, ContextualProblem
 
 
 class WithClass(ContextualLearner, kw_only=True):

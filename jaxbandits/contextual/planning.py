@@ -10,12 +10,12 @@ from jax.typing import ArrayLike
 
 from jaxbandits.contextual.oracle import WithOracle
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, Interval, namespace
-from jaxbandits.core.contextual import Context
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.units import Signal
+from jaxbandits.settings.contextual import Context
 from jaxbandits_kernels.solvers.numerics import rarely, take
 from jaxbandits_kernels.solvers.samplers import categorical
 

@@ -13,9 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.contextual import ContextualProblem
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import Module, static
+from jaxbandits.settings.contextual import ContextualProblem
 from jaxbandits_kernels.solvers.numerics import in_batch, put, stored, take
 from jaxbandits_kernels.solvers.samplers import categorical_from
 

@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxbandits.contextual.policies import Leader, PolicyClass
 from jaxbandits.core.checks import namespace
-from jaxbandits.core.contextual import ContextualProblem, cell
+from jaxbandits.settings.contextual import ContextualProblem, cell
 from jaxbandits_kernels.solvers.numerics import in_batch, put, rarely, runs_are_lanes, take
 
 _MOST_PER_WORD = 16

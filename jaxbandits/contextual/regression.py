@@ -11,9 +11,9 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core.checks import namespace
-from jaxbandits.core.contextual import ContextualProblem
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import Module, static
+from jaxbandits.settings.contextual import ContextualProblem
 from jaxbandits_kernels.solvers.linalg import Cholesky
 from jaxbandits_kernels.solvers.numerics import in_batch, rarely, stored, take
 

@@ -8,8 +8,8 @@ from jax import Array
 
 from jaxbandits.bandits.estimates import importance_weighted
 from jaxbandits.core.checks import NON_NEGATIVE, UNIT, namespace
-from jaxbandits.core.contextual import ContextualLearner, ContextualProblem
 from jaxbandits.core.module import real
+from jaxbandits.settings.contextual import ContextualLearner, ContextualProblem
 from jaxbandits_kernels.solvers.numerics import take
 
 # The tunings divide by the predictor's error.

@@ -104,7 +104,7 @@ class Interval:
 FINITE, NON_NEGATIVE, POSITIVE, UNIT = Interval(), Interval(0), Interval(0, open=True), Interval(0, 1)
 
 
-class Domain(NamedTuple):
+class FieldRange(NamedTuple):
     """Where a real parameter may move: by shares of `spread` if it has one, else by shares of itself."""
 
     interval: Interval

@@ -12,7 +12,7 @@ from jax import Array
 from jaxbandits.core.checks import FINITE, float_array, whole_number
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import Module
-from jaxbandits_kernels.solvers.numerics import Wide, take
+from jaxbandits_kernels.solvers.numerics import KahanSum, take
 
 
 @dataclass(frozen=True)
@@ -68,21 +68,21 @@ def switches_allowed(comparator: Comparator, horizon: int) -> int | None:
 class Tracker(Module, ABC):
     """Keeps the comparator's total excess, which is subtracted from the learner's."""
 
-    def init(self) -> Wide:
-        return Wide.zeros()
+    def init(self) -> KahanSum:
+        return KahanSum.zeros()
 
     @abstractmethod
-    def update(self, totals: Wide, by_action: Any, excess_of: Callable[[Array], Array]) -> Wide:
+    def update(self, totals: KahanSum, by_action: Any, excess_of: Callable[[Array], Array]) -> KahanSum:
         """`by_action` is the round's `excess_by_action`, and `excess_of` replays it with another play."""
 
-    def total(self, totals: Wide) -> Wide:
+    def total(self, totals: KahanSum) -> KahanSum:
         return totals
 
 
 class FixedPlay(Tracker):
     play: Array
 
-    def update(self, totals: Wide, by_action: Any, excess_of: Callable[[Array], Array]) -> Wide:
+    def update(self, totals: KahanSum, by_action: Any, excess_of: Callable[[Array], Array]) -> KahanSum:
         return totals.plus(excess_of(self.play))
 
 
@@ -92,17 +92,17 @@ class BestSequence(Tracker):
     switches: int
     actions: int
 
-    def init(self) -> Wide:
-        return Wide.zeros((self.switches + 1, self.actions))
+    def init(self) -> KahanSum:
+        return KahanSum.zeros((self.switches + 1, self.actions))
 
-    def update(self, totals: Wide, by_action: Array, excess_of: Callable[[Array], Array]) -> Wide:
+    def update(self, totals: KahanSum, by_action: Array, excess_of: Callable[[Array], Array]) -> KahanSum:
         if self.switches:
             best = totals.minimum()
             high = jnp.concatenate([jnp.full(1, jnp.inf), best.high[:-1]])[:, None]
             low = jnp.concatenate([jnp.zeros(1), best.low[:-1]])[:, None]
             switch = (high - totals.high) + (low - totals.low) < 0
-            totals = Wide(jnp.where(switch, high, totals.high), jnp.where(switch, low, totals.low))
+            totals = KahanSum(jnp.where(switch, high, totals.high), jnp.where(switch, low, totals.low))
         return totals.plus(by_action[None])
 
-    def total(self, totals: Wide) -> Wide:
+    def total(self, totals: KahanSum) -> KahanSum:
         return take(totals, self.switches).minimum()

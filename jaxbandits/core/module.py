@@ -8,14 +8,14 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from types import MappingProxyType, NoneType
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import Any, ClassVar, Literal, Self, dataclass_transform
 
 import jax
 import numpy as np
 
 from jaxbandits.core.annotations import defining_scope, is_discrete, types_of
 from jaxbandits.core.checks import (
-    Domain,
+    FieldRange,
     Interval,
     check_flag,
     float_array,
@@ -48,8 +48,16 @@ def real(
         indirect: Whether all it does is to set another field's default. Gradients then skip it unless asked.
     """
     return dataclasses.field(
-        default=default, metadata={"domain": Domain(interval, is_indirect=indirect), "vector": vector}
+        default=default, metadata={"range": FieldRange(interval, is_indirect=indirect), "vector": vector}
     )
+
+
+def derived(*, static: bool = False, init: Literal[False] = False) -> Any:
+    """Data that the module computes from its other fields or from the problem, and sets with `rebuilt`.
+
+    It is None until then. It is no argument of the constructor, and no hyperparameter.
+    """
+    return dataclasses.field(default_factory=NoneType, init=init, metadata={"static": static})
 
 
 def _is_static(field: dataclasses.Field[Any]) -> bool:
@@ -96,7 +104,7 @@ def _hashable(value: Any) -> Any:
     return tuple(map(_hashable, value)) if type(value) in (list, tuple) else value
 
 
-@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static, real))
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static, real, derived))
 class Module:
     """Subclasses are frozen dataclasses, and pytrees whose leaves are their fields that are not static."""
 
@@ -125,7 +133,7 @@ class Module:
         jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
 
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
+        for field in self.constructor_fields():
             value, name = getattr(self, field.name), f"{type(self).__name__}'s {field.name}"
             if _is_static(field):
                 refuse_traced(name, value)
@@ -133,9 +141,9 @@ class Module:
                     self._set(field.name, value := _hashable(value))
                 if field.metadata.get("flag") and not (value is None and field.metadata["optional"]):
                     check_flag(name, value)
-                if "domain" in field.metadata and value is not None:
-                    field.metadata["domain"].interval.check(name, float_array(name, value))
-            elif "domain" in field.metadata and not (value is None and field.default is None):
+                if "range" in field.metadata and value is not None:
+                    field.metadata["range"].interval.check(name, float_array(name, value))
+            elif "range" in field.metadata and not (value is None and field.default is None):
                 if isinstance(value, bool):
                     raise InputError(f"{name} must be a number, but is {value}.")
                 array = float_array(name, value)
@@ -144,16 +152,21 @@ class Module:
                         f"{name} must be one number{' or a list' * field.metadata['vector']}, but has shape "
                         f"{array.shape}. To try several values, use jb.sweep."
                     )
-                field.metadata["domain"].interval.check(name, array)
+                field.metadata["range"].interval.check(name, array)
                 self._set(field.name, array if array.ndim or is_traced(array) else float(array))
 
     @classmethod
     def leaf_fields(cls) -> list[str]:
         return [field.name for field in dataclasses.fields(cls) if not _is_static(field)]
 
-    def domain_of(self, name: str) -> Domain | None:
+    @classmethod
+    def constructor_fields(cls) -> list[dataclasses.Field[Any]]:
+        """All but the derived ones."""
+        return [field for field in dataclasses.fields(cls) if field.init]
+
+    def range_of(self, name: str) -> FieldRange | None:
         """Where gradients and searches may move this field; None if it declares no range."""
-        return self.__dataclass_fields__[name].metadata.get("domain")
+        return self.__dataclass_fields__[name].metadata.get("range")
 
     def smooth_in(self) -> frozenset[str]:
         """What each run's play is continuous and almost everywhere differentiable in.
@@ -173,7 +186,7 @@ class Module:
         for path, value in changes.items():
             name, *rest = re.split(r"\.|__", path, maxsplit=1)
             one_of(
-                f"A field of {type(self).__name__}", name, (field.name for field in dataclasses.fields(self))
+                f"A field of {type(self).__name__}", name, (field.name for field in self.constructor_fields())
             )
             if rest:
                 inner = direct.get(name, getattr(self, name))
@@ -224,7 +237,7 @@ class Module:
     def __repr__(self) -> str:
         changed = [
             f"{field.name}={_brief(value)}"
-            for field in dataclasses.fields(self)
+            for field in self.constructor_fields()
             if not _is_default(value := getattr(self, field.name), field.default)
         ]
         return f"{type(self).__name__}({', '.join(changed)})"
@@ -272,13 +285,13 @@ def _brief(value: Any) -> str:
 
 
 def describe(value: Any, whole: bool = False) -> Any:
-    """`value` as plain data for JSON, with every field of every module in it.
+    """`value` as plain data for JSON, with the constructor's fields of every module in it.
 
     Unless `whole`, a large array is named by its shape and digest.
     """
     if isinstance(value, Module):
         fields = {
-            field.name: describe(getattr(value, field.name), whole) for field in dataclasses.fields(value)
+            field.name: describe(getattr(value, field.name), whole) for field in value.constructor_fields()
         }
         return {"class": type(value).__name__} | fields
     if isinstance(value, np.ndarray | np.generic | jax.Array):

@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.core.checks import whole_number
-from jaxbandits_kernels.solvers.samplers import Words, random_words
+from jaxbandits_kernels.solvers.samplers import Bits, random_bits
 
 # Each purpose has its own key. The environment's is the run's key itself.
 INIT, ACT, UPDATE = 1, 2, 3
@@ -20,14 +20,14 @@ def _as_key(words: ArrayLike) -> Array:
     return jax.random.wrap_key_data(jnp.asarray(words), impl="threefry2x32")
 
 
-def seed_words(seed: int) -> np.ndarray:
+def seed_key_data(seed: int) -> np.ndarray:
     """All 64 bits of a seed; `jax.random.key` would drop half of them in 32-bit mode."""
     return np.array(divmod(whole_number("seed", seed, 0, 2**64 - 1), 2**32), np.uint32)
 
 
-def run_words(seed: ArrayLike, run: ArrayLike) -> Array:
+def run_key_data(seed: ArrayLike, run: ArrayLike) -> Array:
     """The key of one run, as two words. Runs of one seed never share a key."""
-    return jnp.stack(random_words(_as_key(seed), 0, run))
+    return jnp.stack(random_bits(_as_key(seed), 0, run))
 
 
 class Draws(NamedTuple):
@@ -36,11 +36,11 @@ class Draws(NamedTuple):
     run: Array
     t: Array
 
-    def words(self, slot: ArrayLike) -> Words:
+    def bits(self, slot: ArrayLike) -> Bits:
         """The environment's 64 bits for `slot`, such as an arm. Every learner meets the same ones."""
-        return random_words(_as_key(self.run), self.t, slot)
+        return random_bits(_as_key(self.run), self.t, slot)
 
-    def stream(self, purpose: str) -> "Draws":
+    def independent(self, purpose: str) -> "Draws":
         """Independent draws for another part of a world, such as a wrapper or a run's own instance."""
         offset = np.array([0, zlib.crc32(purpose.encode())], np.uint32)
         return Draws(self.run + offset, self.t)

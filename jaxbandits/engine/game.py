@@ -16,15 +16,15 @@ from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.state_form import shaped_as
 from jaxbandits.core.streams import ACT, INIT, UPDATE, Draws
 from jaxbandits.engine.devices import on_host
-from jaxbandits_kernels.solvers.numerics import Wide
+from jaxbandits_kernels.solvers.numerics import KahanSum
 
 
 class RunState(NamedTuple):
     words: Array
     learner: Any
     world: Any
-    excess: Wide
-    comparator: Wide | None
+    excess: KahanSum
+    comparator: KahanSum | None
     # The first round, from 1, that failed numerically; 0 if none has.
     failed_round: Array
 
@@ -68,8 +68,9 @@ class Game(Module):
             resolved = learner.resolve(problem)
             # In a learner that was resolved before, the overriding field may be no more than a default.
             if any(
-                getattr(learner, name) is None and getattr(resolved, name, None) is not None
-                for name in learner.leaf_fields()
+                getattr(learner, field.name) is None and getattr(resolved, field.name, None) is not None
+                for field in learner.constructor_fields()
+                if field.name in learner.leaf_fields()
             ):
                 learner.refuse_ignored(but=learner.ignored_fields(), is_wrapped=False)
             return cls(resolved, env.world_for(problem, learner.signal), problem, tracker)
@@ -81,7 +82,7 @@ class Game(Module):
         # A world may draw an instance of its own for the run.
         with traced_checks() as faults:
             world = self.world.init(draws)
-        state = RunState(words, learner, world, Wide.zeros(), totals, jnp.int32(0))
+        state = RunState(words, learner, world, KahanSum.zeros(), totals, jnp.int32(0))
         return jax.tree.map(_strongly_typed, state.failed_if(faults))
 
     def play(self, state: RunState, t: Array) -> tuple[RunState, Decision, Any]:
@@ -105,12 +106,12 @@ class Game(Module):
         failed_round = jnp.where(is_sound | (state.failed_round > 0), state.failed_round, t + 1)
         return RunState(state.words, learner, world, excess, totals, failed_round), decision, outcome.feedback
 
-    def regret(self, state: RunState) -> Wide:
+    def regret(self, state: RunState) -> KahanSum:
         """The regret so far, against the comparator that is best over the rounds played."""
         if self.tracker is None or state.comparator is None:
             return state.excess
         best = self.tracker.total(state.comparator)
-        return Wide(state.excess.high, state.excess.low - best.low).minus(best.high)
+        return KahanSum(state.excess.high, state.excess.low - best.low).minus(best.high)
 
     def _checked_action(self, decision: Decision) -> tuple[Array, Array]:
         problem, name = self.problem, type(self.learner).__name__

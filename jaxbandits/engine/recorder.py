@@ -3,9 +3,9 @@
 import jax
 import numpy as np
 
-from jaxbandits.engine.backend import Compiled
+from jaxbandits.engine.backends.interface import Compiled
 from jaxbandits.results.curves import GROUP, Block, GroupSums, Reduced
-from jaxbandits_kernels.solvers.numerics import Wide
+from jaxbandits_kernels.solvers.numerics import KahanSum
 
 
 class _WholeCurves:
@@ -16,7 +16,7 @@ class _WholeCurves:
         self._by_tile = np.empty((checkpoints, self._tiles.stop - self._tiles.start, width))
         self.curves = self._by_tile.reshape(checkpoints, -1)[:, lanes.start % width :][:, : len(lanes)]
 
-    def record(self, rows: slice, regrets: Wide) -> None:
+    def record(self, rows: slice, regrets: KahanSum) -> None:
         target = self._by_tile[rows]
         high, low = (np.asarray(part[self._tiles])[:, : len(target)].swapaxes(0, 1) for part in regrets)
         np.add(high, low, out=target, dtype=float)
@@ -46,7 +46,7 @@ class Recorder:
         self._sums = np.empty((len(GroupSums._fields), (stop - first) // GROUP, checkpoints))
         self._checkpoints, self._final = checkpoints, np.empty(0)
 
-    def record(self, rows: slice, regrets: Wide) -> None:
+    def record(self, rows: slice, regrets: KahanSum) -> None:
         """`regrets` has shape (tiles, legs, width), and its first legs are the checkpoints in `rows`."""
         if self._reduce:
             regrets, sums, final = self._reduce(regrets)

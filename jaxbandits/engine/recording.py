@@ -10,9 +10,9 @@ from jax import Array
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import Module
 from jaxbandits.core.problem import Problem
-from jaxbandits.core.streams import seed_words
-from jaxbandits.engine.backend import LEGS, Form, by_run, in_float64
-from jaxbandits.engine.dispatch import Load, Request, choose_backend
+from jaxbandits.core.streams import seed_key_data
+from jaxbandits.engine.backends.choice import Load, Request, choose_backend
+from jaxbandits.engine.backends.interface import LEGS, Form, by_run, in_float64
 from jaxbandits.engine.game import Game, RunState
 from jaxbandits.engine.rollout import Rollout
 
@@ -57,7 +57,7 @@ def _plain(leaf: Any) -> Array:
 
 def recorded_run(game: Game, request: Request, precision: str, seed: int, run: int) -> Rollout:
     """The run in NumPy arrays, with its regret in float64. Call it in the game's precision."""
-    horizon, words = game.problem.horizon, seed_words(seed)
+    horizon, words = game.problem.horizon, seed_key_data(seed)
     recording: Any = _RecordingGame(game)
     shapes = jax.eval_shape(lambda game: game.regret(game.start(jnp.asarray(words))), recording)
     size = horizon * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))

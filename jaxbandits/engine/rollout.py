@@ -15,8 +15,8 @@ from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Learner
 from jaxbandits.core.module import in_precision, traced_faults
-from jaxbandits.core.streams import run_words
-from jaxbandits.engine.digest import cache_key
+from jaxbandits.core.streams import run_key_data
+from jaxbandits.engine.fingerprint import cache_key
 from jaxbandits.engine.game import Game, RunState
 from jaxbandits.engine.precision import require_float32_suffices
 
@@ -115,6 +115,6 @@ def _play(game: Game, seed: Array, run: ArrayLike, faults: list[Array], code: Ha
     with jax.default_matmul_precision("highest"):
         rounds = jnp.arange(game.problem.horizon, dtype=jnp.int32)
         final, (regret, actions, feedback, info) = jax.lax.scan(
-            one_round, game.start(run_words(seed, run)).failed_if(faults), rounds
+            one_round, game.start(run_key_data(seed, run)).failed_if(faults), rounds
         )
     return Rollout(regret, actions, feedback, info, final.learner, final.failed_round)

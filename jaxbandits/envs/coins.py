@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core.checks import namespace
-from jaxbandits_kernels.solvers.samplers import Words
+from jaxbandits_kernels.solvers.samplers import Bits
 
 
 class Coins(NamedTuple):
@@ -21,6 +21,6 @@ class Coins(NamedTuple):
         high = namespace(scaled).floor(scaled)
         return cls(high.astype(np.uint32), ((scaled - high) * 2.0**31).astype(np.uint32))
 
-    def toss(self, words: Words) -> Array:
+    def toss(self, words: Bits) -> Array:
         high, low = words[0] >> 1, words[1] >> 1
         return (high < self.high) | ((high == self.high) & (low < self.low))

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.special
 from jax import Array
 
-from jaxbandits.core.checks import FINITE, NON_NEGATIVE, UNIT, Domain, is_traced, namespace
+from jaxbandits.core.checks import FINITE, NON_NEGATIVE, UNIT, FieldRange, is_traced, namespace
 from jaxbandits.core.environment import ArmWorld
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import real, static
@@ -46,7 +46,7 @@ class _BernoulliWorld(FixedMeans):
     if_one: float
 
     def observe(self, state: None, arm: Array, draws: Draws) -> Array:
-        return jnp.where(take(self.coins, arm).toss(draws.words(arm)), self.if_one, self.if_zero)
+        return jnp.where(take(self.coins, arm).toss(draws.bits(arm)), self.if_one, self.if_zero)
 
 
 class Bernoulli(_StochasticArms):
@@ -65,8 +65,8 @@ class Bernoulli(_StochasticArms):
     def units(self) -> Units:
         return Units(self.kind, 0.0, 1.0)
 
-    def domain_of(self, name: str) -> Domain:
-        return Domain(UNIT, 1.0, is_probability=True, moves_best=True)
+    def range_of(self, name: str) -> FieldRange:
+        return FieldRange(UNIT, 1.0, is_probability=True, moves_best=True)
 
     def prepare(self, problem: Problem, convert: Conversion) -> _BernoulliWorld:
         gaps, least = self.units.excess(self.values), self.units.least_loss(self.values)
@@ -80,7 +80,7 @@ class _GaussianWorld(FixedMeans):
 
     def observe(self, state: None, arm: Array, draws: Draws) -> Array:
         mean, deviation = take((self.means, self.deviations), arm)
-        return jnp.clip(mean + deviation * normal_pair_from(draws.words(arm))[0], *self.limits)
+        return jnp.clip(mean + deviation * normal_pair_from(draws.bits(arm))[0], *self.limits)
 
 
 class Gaussian(_StochasticArms, kw_only=True):

@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from jaxbandits.core.checks import Domain, Interval, float_array
+from jaxbandits.core.checks import FieldRange, Interval, float_array
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import InputError
 
@@ -32,11 +32,11 @@ class Valued(Environment, kw_only=True):
         """The scale of the values."""
         return self.units.high - self.units.low
 
-    def domain_of(self, name: str) -> Domain | None:
+    def range_of(self, name: str) -> FieldRange | None:
         return (
-            Domain(Interval(*self.units[1:]), self.spread, moves_best=True)
+            FieldRange(Interval(*self.units[1:]), self.spread, moves_best=True)
             if name == self.kind
-            else super().domain_of(name)
+            else super().range_of(name)
         )
 
     def _read_values(self, *ranks: int) -> str:

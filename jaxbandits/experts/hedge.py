@@ -10,9 +10,9 @@ from jax import Array
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE
 from jaxbandits.core.learner import Decision, ExpertLearner
 from jaxbandits.core.module import real, static
-from jaxbandits.core.predictions import Predicting
 from jaxbandits.core.problem import Problem
 from jaxbandits.experts.priors import check_prior
+from jaxbandits.settings.predictions import Predicting
 from jaxbandits_kernels.solvers.numerics import take
 
 

@@ -14,12 +14,12 @@ from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, UNIT, Interval
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Decision, Learner
 from jaxbandits.core.module import real
-from jaxbandits.core.predictions import Anchored, surprise
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.units import Signal, Units
 from jaxbandits.experts.hedge import Hedge
 from jaxbandits.experts.leader import FollowTheLeader
 from jaxbandits.experts.msmwc import LOOSE_CAP, Presets, Shifting, adaptive_rates, optimistic_weights
+from jaxbandits.settings.predictions import Anchored, surprise
 from jaxbandits_kernels.solvers.simplex import ENTROPY, Point, entropy_point
 
 

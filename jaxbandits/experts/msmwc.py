@@ -12,10 +12,10 @@ from jaxbandits.core.errors import one_of
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, ExpertLearner, WithConstants
 from jaxbandits.core.module import real, static
-from jaxbandits.core.predictions import Predicting, surprise
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.units import Signal
 from jaxbandits.experts.priors import check_prior
+from jaxbandits.settings.predictions import Predicting, surprise
 from jaxbandits_kernels.solvers.numerics import at_least, rarely
 from jaxbandits_kernels.solvers.simplex import ENTROPY, Point, entropy_point
 

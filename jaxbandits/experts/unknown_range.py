@@ -10,7 +10,6 @@ from jaxbandits.core.checks import NON_NEGATIVE
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Decision, Learner
 from jaxbandits.core.module import real
-from jaxbandits.core.predictions import surprise
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.units import Signal
 from jaxbandits.experts.applications import OverMsMwC
@@ -18,6 +17,7 @@ from jaxbandits.experts.grid import from_one_to, grid_presets
 from jaxbandits.experts.master import MasterState
 from jaxbandits.experts.msmwc import Presets
 from jaxbandits.experts.priors import check_prior
+from jaxbandits.settings.predictions import surprise
 from jaxbandits_kernels.solvers.numerics import rarely
 from jaxbandits_kernels.solvers.simplex import ENTROPY, NO_WEIGHT
 

@@ -13,8 +13,8 @@ from jax import Array
 from jaxbandits.core.checks import is_traced
 from jaxbandits.core.module import Module, in_precision, static
 from jaxbandits.core.problem import Problem
-from jaxbandits.core.streams import run_words, seed_words
-from jaxbandits.engine.backend import Form
+from jaxbandits.core.streams import run_key_data, seed_key_data
+from jaxbandits.engine.backends.interface import Form
 from jaxbandits.engine.devices import local_devices, platform_of
 from jaxbandits.engine.game import Game, RunState
 from jaxbandits.engine.precision import computing_in
@@ -22,7 +22,7 @@ from jaxbandits.gradients.parameters import Match, Parameter
 from jaxbandits.gradients.sampling import Sampling
 from jaxbandits.gradients.slopes import Slope
 from jaxbandits.results.statistics import mean_and_stderr
-from jaxbandits_kernels.solvers.numerics import Wide
+from jaxbandits_kernels.solvers.numerics import KahanSum
 
 # The most runs and bytes in a batch of reverse mode.
 _BATCHES = {"cpu": (64, 2**27), "gpu": (2**14, 2**31)}
@@ -99,8 +99,8 @@ class _TangentGame(Module):
     def play(self, state: _TangentState, t: Array) -> tuple[_TangentState]:
         return (_TangentState(*self._along(lambda game, run: game.play(run, t)[0], *state)),)
 
-    def regret(self, state: _TangentState) -> Wide:
-        return Wide(*self._along(Game.regret, *state)[1])
+    def regret(self, state: _TangentState) -> KahanSum:
+        return KahanSum(*self._along(Game.regret, *state)[1])
 
 
 def _exact(gradient: Any, stderr: Any, mode: str) -> Slope:
@@ -142,7 +142,7 @@ def gradients_by_run(
 
         firsts = jnp.arange(horizon // length, dtype=jnp.int32) * length
         state, _ = jax.lax.scan(
-            lambda *step: segment(*step, length), moved.start(run_words(seed, run)), firsts
+            lambda *step: segment(*step, length), moved.start(run_key_data(seed, run)), firsts
         )
         state, _ = segment(state, jnp.int32(horizon - horizon % length), horizon % length)
         return jnp.add(*moved.regret(state))
@@ -176,7 +176,7 @@ def reverse(
         sums = {name: np.zeros((2, *value.shape)) for name, value in dependence.values.items()}
         for first in range(0, sampling.runs, size):
             runs, own = np.arange(first, first + size, dtype=np.uint32), weights[first : first + size]
-            batch = gradients_by_run(game, seed_words(sampling.seed), runs, dependence.places, form.code)
+            batch = gradients_by_run(game, seed_key_data(sampling.seed), runs, dependence.places, form.code)
             for name, by_run in jax.vmap(pull_back, axis_size=size)(jax.device_get(batch))[0].items():
                 terms = np.asarray(by_run)[: len(own)].T * own
                 sums[name] += terms.sum(-1).T, (terms**2).sum(-1).T

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandits.core.checks import FINITE, POSITIVE, Domain
+from jaxbandits.core.checks import FINITE, POSITIVE, FieldRange
 from jaxbandits.gradients.parameters import Parameter
 
 
@@ -13,7 +13,7 @@ class Coordinates:
 
     def __init__(self, parameter: Parameter, horizon: int) -> None:
         value = parameter.value
-        self.domain = parameter.domain or Domain(POSITIVE if (value > 0).all() else FINITE)
+        self.domain = parameter.domain or FieldRange(POSITIVE if (value > 0).all() else FINITE)
         self.is_logarithmic = self.domain.spread is None and self.domain.interval.low >= 0
         self.unit = 0.15 * (self.domain.spread or max(1, abs(value).max()))
         # No step in the logarithm would leave zero.

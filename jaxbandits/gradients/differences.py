@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandits.core.checks import FINITE, NON_NEGATIVE, UNIT, Domain
+from jaxbandits.core.checks import FINITE, NON_NEGATIVE, UNIT, FieldRange
 from jaxbandits.gradients.objectives import Objective
 from jaxbandits.gradients.parameters import ENV, Match, Parameter
 from jaxbandits.gradients.reference import Bend
@@ -21,10 +21,10 @@ _RUNS_PER_DIRECTION, _DIRECTIONS = 64, (32, 256)
 _KINK_ERRORS, _KINK_SHARE = 4, 0.1
 
 
-def _domain(parameter: Parameter) -> Domain:
+def _domain(parameter: Parameter) -> FieldRange:
     """A field that declares no range may be a probability, or positive, so steps keep it one."""
     low, high = parameter.value.min(), parameter.value.max()
-    return parameter.domain or Domain(FINITE if low < 0 else UNIT if high <= 1 else NON_NEGATIVE)
+    return parameter.domain or FieldRange(FINITE if low < 0 else UNIT if high <= 1 else NON_NEGATIVE)
 
 
 def _steps(parameter: Parameter, match: Match, sampling: Sampling) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxbandits.core.checks import Domain
+from jaxbandits.core.checks import FieldRange
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.core.ignored import Ignored
@@ -22,7 +22,7 @@ class Parameter(NamedTuple):
     name: str
     value: np.ndarray
     # None if the field declares no range.
-    domain: Domain | None
+    domain: FieldRange | None
     is_smooth: bool
 
 
@@ -69,9 +69,12 @@ class Match(NamedTuple):
         *_, last = self._fields_along(name)
         return last
 
-    def _domain(self, name: str) -> Domain | None:
+    def _is_derived(self, name: str) -> bool:
+        return any(not owner.__dataclass_fields__[field].init for owner, field in self._fields_along(name))
+
+    def _domain(self, name: str) -> FieldRange | None:
         owner, field = self._field(name)
-        return owner.domain_of(field)
+        return owner.range_of(field)
 
     def _rule_against(self, name: str) -> Ignored | None:
         """What leaves this parameter without effect, if anything does."""
@@ -130,6 +133,7 @@ class Match(NamedTuple):
         """
         known = self._resolved(horizon).leaves()
         values = {name: known.get(name) if leaf is None else leaf for name, leaf in self.leaves().items()}
+        values = {name: value for name, value in values.items() if not self._is_derived(name)}
         if wrt is None:
             domains = {name: self._domain(name) for name, value in values.items() if value is not None}
             wrt = [

@@ -11,16 +11,16 @@ from jax.extend.core import Literal
 from jaxbandits.core.checks import whole_number
 from jaxbandits.core.comparators import Comparator
 from jaxbandits.core.module import in_precision
-from jaxbandits.core.streams import seed_words
-from jaxbandits.engine.backend import Form
-from jaxbandits.engine.blocks import Player, RunFailed, available_cores
-from jaxbandits.engine.dispatch import Load, Request, choose_backend
-from jaxbandits.engine.failures import Failure, NumericalError
+from jaxbandits.core.streams import seed_key_data
+from jaxbandits.engine.backends.choice import Load, Request, choose_backend
+from jaxbandits.engine.backends.interface import Form
 from jaxbandits.engine.game import Game
 from jaxbandits.engine.precision import choose_precision, computing_in
-from jaxbandits.engine.simulate import MAX_RUNS
+from jaxbandits.engine.runner import Player, RunFailed, available_cores
 from jaxbandits.gradients.parameters import Match
 from jaxbandits.results.curves import final_regrets
+from jaxbandits.study.failures import Failure, NumericalError
+from jaxbandits.study.simulate import MAX_RUNS
 
 
 @lru_cache(maxsize=256)
@@ -54,7 +54,7 @@ class Sampling(NamedTuple):
         """Check the arguments, and that the learner fits the environment."""
         horizon, runs = whole_number("horizon", horizon, 1), whole_number("runs", runs, 1, MAX_RUNS)
         request = Request.of(backend, device)
-        seed_words(seed)
+        seed_key_data(seed)
         Game.of(*match, horizon, comparator)
         return cls(horizon, runs, int(seed), comparator, request)
 
@@ -83,7 +83,7 @@ class Sampling(NamedTuple):
                 game, Form.of(game, precision), self.request, Load(self.runs, threads), label
             )
         player = Player(
-            game, backend, precision, seed_words(self.seed), np.array([self.horizon]), lambda _: None
+            game, backend, precision, seed_key_data(self.seed), np.array([self.horizon]), lambda _: None
         )
         try:
             with closing(player.curves(range(self.runs), 0, threads, None)) as blocks:

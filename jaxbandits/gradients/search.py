@@ -14,7 +14,6 @@ from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.core.learner import Learner
 from jaxbandits.engine.precision import computing_in
-from jaxbandits.engine.progress import progress_bar
 from jaxbandits.gradients.bridge import through_host
 from jaxbandits.gradients.coordinates import Coordinates
 from jaxbandits.gradients.methods import slopes_of
@@ -22,6 +21,7 @@ from jaxbandits.gradients.objectives import Objective, objective_of
 from jaxbandits.gradients.outcome import Search, compare
 from jaxbandits.gradients.parameters import ENV, Match
 from jaxbandits.gradients.sampling import Sampling
+from jaxbandits.study.progress import progress_bar
 
 # Labels of fresh seeds.
 _STEP, _CHECK = 1, 2

@@ -13,13 +13,13 @@ from jax import Array
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, UNIT, Interval, namespace, whole_number
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Decision, Learner, WithConstants
-from jaxbandits.core.linear import EstimatesLosses
 from jaxbandits.core.module import real
 from jaxbandits.core.units import Signal
 from jaxbandits.linear.epochs import BOTWState, Exploration
 from jaxbandits.linear.exploitation import Exploitation
 from jaxbandits.linear.geometric_hedge import GeometricHedgeP
 from jaxbandits.linear.span import Actions, OnFixedSet, span_coordinates
+from jaxbandits.settings.linear import EstimatesLosses
 from jaxbandits_kernels.solvers.numerics import rarely
 from jaxbandits_kernels.solvers.samplers import categorical
 

@@ -10,12 +10,12 @@ import scipy.linalg
 from jax import Array
 
 from jaxbandits.core.checks import POSITIVE, Interval, is_traced
-from jaxbandits.core.domains import Ball, Box, ConvexSet, Simplex
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.linear import before_play
 from jaxbandits.core.module import Module, real, static
-from jaxbandits.core.polytope import Polytope
 from jaxbandits.linear.barriers import BallBarrier, BoxBarrier, CentredBarrier, GivenBarrier, PolytopeBarrier
+from jaxbandits.settings.domains import Ball, Box, ConvexSet, Simplex
+from jaxbandits.settings.linear import before_play
+from jaxbandits.settings.polytope import Polytope
 
 
 class Barrier(Module):

@@ -8,10 +8,10 @@ from jax import Array
 from jaxbandits.core.checks import NON_NEGATIVE, Interval, namespace
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
-from jaxbandits.core.linear import LEAST_ERROR
 from jaxbandits.core.module import real
 from jaxbandits.linear.span import Actions, OnFixedSet, exploration_design, span_coordinates
 from jaxbandits.linear.stochastic import CHANCE
+from jaxbandits.settings.linear import LEAST_ERROR
 from jaxbandits_kernels.solvers.designs import whitened
 from jaxbandits_kernels.solvers.numerics import take
 from jaxbandits_kernels.solvers.samplers import categorical

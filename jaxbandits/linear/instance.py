@@ -9,8 +9,8 @@ import scipy.linalg
 
 from jaxbandits.core.checks import FINITE, float_array
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.linear import action_vectors, before_play
 from jaxbandits.linear.span import span_coordinates
+from jaxbandits.settings.linear import action_vectors, before_play
 from jaxbandits_kernels.solvers.designs import Allocation, cheapest_allocation
 
 _TOLERANCE, _MOST_STEPS = 1e-4, 200_000

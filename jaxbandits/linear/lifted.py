@@ -9,9 +9,9 @@ from jaxbandits.core.checks import POSITIVE, Interval, namespace
 from jaxbandits.core.errors import one_of
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
-from jaxbandits.core.linear import LEAST_ERROR
 from jaxbandits.core.module import real
 from jaxbandits.linear.mirror import MirrorState, PredictingLearner
+from jaxbandits.settings.linear import LEAST_ERROR
 from jaxbandits_kernels.solvers.linalg import Cholesky
 from jaxbandits_kernels.solvers.newton import stiffened
 

@@ -12,11 +12,11 @@ from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, namespace
 from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
-from jaxbandits.core.linear import ConvexLearner, TakesCentredLosses, check_left_out
 from jaxbandits.core.module import Module, real
 from jaxbandits.linear.barriers import CentredBarrier, Place
 from jaxbandits.linear.centring import Barrier, barrier_for
 from jaxbandits.linear.predictions import PREDICTIONS, Predictor
+from jaxbandits.settings.linear import ConvexLearner, TakesCentredLosses, check_left_out
 from jaxbandits_kernels.solvers.samplers import normal, uniform
 
 

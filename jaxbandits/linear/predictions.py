@@ -6,12 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.domains import ConvexSet, Movable, Simplex
-from jaxbandits.core.linear import longest_point
 from jaxbandits.core.module import Module
-from jaxbandits.core.polytope import Polytope
 from jaxbandits.linear.barriers import CentredBarrier
 from jaxbandits.linear.centring import longest_loss
+from jaxbandits.settings.domains import ConvexSet, Movable, Simplex
+from jaxbandits.settings.linear import longest_point
+from jaxbandits.settings.polytope import Polytope
 from jaxbandits_kernels.solvers.numerics import at_least
 
 PREDICTIONS = ("gradient", "chasing")

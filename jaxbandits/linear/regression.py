@@ -8,10 +8,10 @@ from jax.typing import ArrayLike
 
 from jaxbandits.core.checks import POSITIVE, is_traced
 from jaxbandits.core.learner import WithConstants
-from jaxbandits.core.linear import LinearLearner, LinearProblem, Link, TakesCentredLosses, check_left_out
 from jaxbandits.core.module import Module, real
 from jaxbandits.linear.span import span_coordinates
 from jaxbandits.linear.stochastic import CHANCE, flat_precision
+from jaxbandits.settings.linear import LinearLearner, LinearProblem, Link, TakesCentredLosses, check_left_out
 from jaxbandits_kernels.solvers.numerics import at_least, rarely
 from jaxbandits_kernels.solvers.ridge import Addition, Ridge
 

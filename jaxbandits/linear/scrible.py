@@ -8,9 +8,9 @@ from jax import Array
 
 from jaxbandits.core.checks import POSITIVE
 from jaxbandits.core.learner import Decision
-from jaxbandits.core.linear import LEAST_ERROR
 from jaxbandits.core.module import real
 from jaxbandits.linear.mirror import BarrierLearner, MirrorState, PredictingLearner
+from jaxbandits.settings.linear import LEAST_ERROR
 
 
 class AdaptiveState(NamedTuple):

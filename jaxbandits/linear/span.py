@@ -8,7 +8,8 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.linear import (
+from jaxbandits.core.module import Module
+from jaxbandits.settings.linear import (
     THINNEST,
     LinearLearner,
     TakesCentredLosses,
@@ -16,7 +17,6 @@ from jaxbandits.core.linear import (
     before_play,
     check_left_out,
 )
-from jaxbandits.core.module import Module
 from jaxbandits_kernels.solvers.designs import Span
 
 _DESIGN_SLACK = 0.001

@@ -8,9 +8,9 @@ from jax.typing import ArrayLike
 
 from jaxbandits.core.checks import POSITIVE, Interval
 from jaxbandits.core.ignored import GIVEN, Ignored
-from jaxbandits.core.linear import LinearLearner, TakesCentredLosses
 from jaxbandits.core.module import real
 from jaxbandits.core.units import Signal
+from jaxbandits.settings.linear import LinearLearner, TakesCentredLosses
 from jaxbandits_kernels.solvers.numerics import rarely, stored
 from jaxbandits_kernels.solvers.samplers import random_argmax
 

@@ -6,13 +6,13 @@ from typing import Any, ClassVar, NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.checks import FINITE, Domain, float_array, namespace
+from jaxbandits.core.checks import FINITE, FieldRange, float_array, namespace
 from jaxbandits.core.corruption import RegretBound
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.finite_class import ClippedTests, distinct_rows
 from jaxbandits.core.learner import Decision
-from jaxbandits.core.linear import LinearLearner, TakesCentredLosses
 from jaxbandits.core.units import Signal
+from jaxbandits.settings.finite_class import ClippedTests, distinct_rows
+from jaxbandits.settings.linear import LinearLearner, TakesCentredLosses
 from jaxbandits_kernels.solvers.numerics import take
 from jaxbandits_kernels.solvers.samplers import random_argmax
 
@@ -84,9 +84,9 @@ class VOFUL(ClippedTests, TakesCentredLosses, LinearLearner, kw_only=True):
         self._set(name, float_array(f"VOFUL's {name}", getattr(self, name), 2))
         FINITE.check(f"VOFUL's {name}", getattr(self, name))
 
-    def domain_of(self, name: str) -> Domain | None:
+    def range_of(self, name: str) -> FieldRange | None:
         is_filled_in = name in ("candidates", "intercept", "tests")
-        return Domain(FINITE, is_indirect=True) if is_filled_in else super().domain_of(name)
+        return FieldRange(FINITE, is_indirect=True) if is_filled_in else super().range_of(name)
 
     @property
     def signal(self) -> Signal:

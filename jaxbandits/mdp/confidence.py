@@ -7,9 +7,9 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits.core.episodic import EpisodicProblem
 from jaxbandits.core.problem import Episode
 from jaxbandits.mdp.tables import added_along
+from jaxbandits.settings.episodic import EpisodicProblem
 from jaxbandits_kernels.solvers.numerics import rarely
 from jaxbandits_kernels.solvers.occupancy import Polytope
 

@@ -8,17 +8,17 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, whole_number
-from jaxbandits.core.episodic import EpisodicProblem, step_numbers
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Episode, Problem
-from jaxbandits.core.transitions import masked_take
 from jaxbandits.mdp.base import CONFIDENCE, PolicyLearner, union_log
 from jaxbandits.mdp.dilated import COUNT, whole
 from jaxbandits.mdp.features import Whitening
 from jaxbandits.mdp.regression import Regression, StepFit
+from jaxbandits.settings.episodic import EpisodicProblem, step_numbers
+from jaxbandits.settings.transitions import masked_take
 from jaxbandits_kernels.solvers.numerics import rarely
 from jaxbandits_kernels.solvers.samplers import uniform
 

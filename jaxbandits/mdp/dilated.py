@@ -8,13 +8,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, Interval, namespace
-from jaxbandits.core.episodic import step_numbers
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import WithConstants
 from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Problem
 from jaxbandits.mdp.base import PolicyLearner
 from jaxbandits.mdp.features import Features
+from jaxbandits.settings.episodic import step_numbers
 from jaxbandits_kernels.solvers.numerics import take
 
 COUNT = Interval(1)

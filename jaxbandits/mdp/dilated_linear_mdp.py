@@ -10,7 +10,6 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core.checks import UNIT, is_traced, namespace, whole_number
-from jaxbandits.core.episodic import EpisodicProblem, step_numbers
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
@@ -18,8 +17,9 @@ from jaxbandits.core.problem import Episode, Problem
 from jaxbandits.mdp.cover import Cover, PolicyCover
 from jaxbandits.mdp.dilated import DilatedLearner, PastReturns, Weights, whole
 from jaxbandits.mdp.epoch import Epoch
+from jaxbandits.settings.episodic import EpisodicProblem, step_numbers
 from jaxbandits_kernels.solvers.numerics import rarely
-from jaxbandits_kernels.solvers.samplers import random_words, uniform_from
+from jaxbandits_kernels.solvers.samplers import random_bits, uniform_from
 
 # Room for this many trajectories keeps the state's shape the same at all but the longest horizons.
 _LEAST_ROOM, _MOST_ROOM = 512, 10**6
@@ -145,7 +145,7 @@ class DilatedLinearMDP(DilatedLearner):
 
     def act(self, state: DilatedLinearMDPState, context: Array, key: Array) -> Decision:
         (cover, weights, epoch, _), steps = state, len(state.weights.policy)
-        for_half, for_exploring, for_step, for_member = uniform_from(random_words(key, 0, np.arange(4)))
+        for_half, for_exploring, for_step, for_member = uniform_from(random_bits(key, 0, np.arange(4)))
         half, is_built = whole(self.repeats) * whole(self.terms), self.cover.is_built(cover)
         # Drawing each episode's half in proportion to the places left makes all splits equally likely.
         left = (half - epoch.sampler.seen).astype(float)

@@ -10,18 +10,18 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.core.checks import is_traced, namespace
-from jaxbandits.core.episodic import EpisodicProblem, occupancies, step_numbers
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.ignored import Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.problem import Episode, Problem
-from jaxbandits.core.transitions import Kernel, pick, pick_pair, quantile
 from jaxbandits.mdp.dilated import DilatedLearner, PastReturns, Weights, fitted, whole
 from jaxbandits.mdp.features import Features, Whitening, features_of
 from jaxbandits.mdp.resampling import GeometricResampling
 from jaxbandits.mdp.tables import added_along
+from jaxbandits.settings.episodic import EpisodicProblem, occupancies, step_numbers
+from jaxbandits.settings.transitions import Kernel, pick, pick_pair, quantile
 from jaxbandits_kernels.solvers.numerics import in_batch, take
-from jaxbandits_kernels.solvers.samplers import random_words, uniform_from
+from jaxbandits_kernels.solvers.samplers import random_bits, uniform_from
 
 _MOST_TRAJECTORIES = 10**8
 # The adaptive rate is η at this σ.
@@ -45,7 +45,7 @@ class DilatedLinearQState(NamedTuple):
 
 def _fraction(key: Array, row: ArrayLike, column: ArrayLike) -> Array:
     """Row 0 serves the bonuses, and each later row one trajectory."""
-    return uniform_from(random_words(key, row, column))
+    return uniform_from(random_bits(key, row, column))
 
 
 class DilatedLinearQ(DilatedLearner, Whitening):

@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.episodic import step_numbers
 from jaxbandits.core.problem import Episode
 from jaxbandits.mdp.dilated import fitted
 from jaxbandits.mdp.features import Features
 from jaxbandits.mdp.resampling import GeometricResampling
 from jaxbandits.mdp.tables import added_along, at_visits
+from jaxbandits.settings.episodic import step_numbers
 from jaxbandits_kernels.solvers.numerics import rarely, take
 
 

@@ -14,10 +14,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.core.checks import namespace
-from jaxbandits.core.episodic import EpisodicProblem, step_numbers
 from jaxbandits.core.learner import WithConstants
 from jaxbandits.core.module import Module
-from jaxbandits.core.transitions import pick_pair
+from jaxbandits.settings.episodic import EpisodicProblem, step_numbers
+from jaxbandits.settings.transitions import pick_pair
 from jaxbandits_kernels.solvers.linalg import Cholesky, gram
 from jaxbandits_kernels.solvers.numerics import in_batch
 from jaxbandits_kernels.solvers.ridge import Ridge

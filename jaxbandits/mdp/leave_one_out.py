@@ -5,7 +5,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.episodic import step_numbers
+from jaxbandits.settings.episodic import step_numbers
 from jaxbandits_kernels.solvers.numerics import in_batch, rarely, take
 from jaxbandits_kernels.solvers.samplers import random_argmax
 

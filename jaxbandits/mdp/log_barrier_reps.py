@@ -10,7 +10,6 @@ from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, Interval, namespace
 from jaxbandits.core.drawn import as_drawn
-from jaxbandits.core.episodic import EpisodicProblem
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
@@ -18,6 +17,7 @@ from jaxbandits.core.problem import Episode, Problem
 from jaxbandits.mdp.confidence import ConfidenceSet
 from jaxbandits.mdp.tables import at_visits
 from jaxbandits.mdp.uob_reps import ConfidentLearner
+from jaxbandits.settings.episodic import EpisodicProblem
 from jaxbandits_kernels.solvers.cones import BARRIER, Geometry
 from jaxbandits_kernels.solvers.occupancy import Occupancy, Polytope
 from jaxbandits_kernels.solvers.reach import upper_reach

@@ -10,7 +10,6 @@ from jax.typing import ArrayLike
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, namespace
 from jaxbandits.core.corruption import RegretBound
-from jaxbandits.core.episodic import EpisodicProblem
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
@@ -18,6 +17,7 @@ from jaxbandits.core.problem import Episode, Problem
 from jaxbandits.mdp.base import CONFIDENCE, Bernstein, Optimist, union_log
 from jaxbandits.mdp.features import whitened
 from jaxbandits.mdp.regression import Regression, StepFit
+from jaxbandits.settings.episodic import EpisodicProblem
 from jaxbandits_kernels.solvers.numerics import take
 
 _HOEFFDING_REGULARISER = 0.1

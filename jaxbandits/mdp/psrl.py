@@ -7,14 +7,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core.checks import FINITE, POSITIVE
-from jaxbandits.core.episodic import EpisodicProblem, least_costs
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Episode, Problem
-from jaxbandits.core.transitions import Tabulated
 from jaxbandits.core.units import Signal
 from jaxbandits.mdp.base import PolicyLearner
 from jaxbandits.mdp.tables import added_along, greedy
+from jaxbandits.settings.episodic import EpisodicProblem, least_costs
+from jaxbandits.settings.transitions import Tabulated
 from jaxbandits_kernels.solvers import samplers
 
 _LEAST_VARIANCE = 1e-8

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits.core.episodic import step_numbers
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.problem import Episode, Problem
-from jaxbandits.core.transitions import pick
 from jaxbandits.mdp.base import Bernstein, TabularOptimist, union_log
 from jaxbandits.mdp.tables import changed, greedy, steps_left
+from jaxbandits.settings.episodic import step_numbers
+from jaxbandits.settings.transitions import pick
 from jaxbandits_kernels.solvers.numerics import take
 
 

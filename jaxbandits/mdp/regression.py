@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits.core.episodic import EpisodicProblem, step_numbers
 from jaxbandits.core.problem import Episode
 from jaxbandits.mdp.features import Features, features_of, for_each_step
 from jaxbandits.mdp.tables import best_choices, changed, steps_left
+from jaxbandits.settings.episodic import EpisodicProblem, step_numbers
 from jaxbandits_kernels.solvers.numerics import at_least, take
 
 

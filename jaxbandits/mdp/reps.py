@@ -8,12 +8,12 @@ from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, Interval
 from jaxbandits.core.drawn import as_drawn
-from jaxbandits.core.episodic import EpisodicProblem, occupancies
 from jaxbandits.core.learner import Decision, EpisodicLearner
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Episode, Problem
 from jaxbandits.mdp.confidence import successors
 from jaxbandits.mdp.tables import added_along, at_visits
+from jaxbandits.settings.episodic import EpisodicProblem, occupancies
 from jaxbandits_kernels.solvers.cones import ENTROPIC, Geometry
 from jaxbandits_kernels.solvers.occupancy import Occupancy, Polytope, project
 

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.episodic import step_numbers
 from jaxbandits.mdp.features import Features, for_each_step
+from jaxbandits.settings.episodic import step_numbers
 from jaxbandits_kernels.solvers.numerics import put, take
 
 _STEP = 0.5

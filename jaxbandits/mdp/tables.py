@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.episodic import step_numbers
+from jaxbandits.settings.episodic import step_numbers
 from jaxbandits_kernels.solvers.numerics import in_batch, stored, take
 
 # Rewriting a stage of this many entries under a mask is faster than scattering into it.

@@ -10,15 +10,15 @@ from jax.typing import ArrayLike
 
 from jaxbandits.core.checks import NON_NEGATIVE, float_array, namespace
 from jaxbandits.core.corruption import RegretBound, check_excluded
-from jaxbandits.core.episodic import EpisodicProblem, step_numbers
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Episode, Problem
-from jaxbandits.core.transitions import Tabulated
 from jaxbandits.mdp.base import Bernstein, TabularOptimist, union_log
 from jaxbandits.mdp.leave_one_out import best_to_forbid
 from jaxbandits.mdp.tables import added_along, best_choices
-from jaxbandits_kernels.solvers.numerics import Wide, take
+from jaxbandits.settings.episodic import EpisodicProblem, step_numbers
+from jaxbandits.settings.transitions import Tabulated
+from jaxbandits_kernels.solvers.numerics import KahanSum, take
 
 
 class UCBVIState(NamedTuple):
@@ -34,7 +34,7 @@ class UCBVIState(NamedTuple):
 def _with_reward(totals: Array, reward: Array) -> Array:
     # Beside a large penalty, the other rewards differ by less than a plain total's rounding.
     high, low, products = totals
-    return jnp.stack([*Wide(high, low).plus(reward), products + reward * (1 - reward)])
+    return jnp.stack([*KahanSum(high, low).plus(reward), products + reward * (1 - reward)])
 
 
 class UCBVI(TabularOptimist):

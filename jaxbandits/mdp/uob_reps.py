@@ -8,7 +8,6 @@ from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE
 from jaxbandits.core.drawn import as_drawn
-from jaxbandits.core.episodic import EpisodicProblem, step_numbers
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import real, static
@@ -17,6 +16,7 @@ from jaxbandits.mdp.base import CONFIDENCE, union_log
 from jaxbandits.mdp.confidence import ConfidenceSet
 from jaxbandits.mdp.reps import OccupancyLearner
 from jaxbandits.mdp.tables import at_visits
+from jaxbandits.settings.episodic import EpisodicProblem, step_numbers
 from jaxbandits_kernels.solvers.occupancy import Occupancy
 from jaxbandits_kernels.solvers.reach import upper_reach
 

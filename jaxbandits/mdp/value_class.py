@@ -11,13 +11,13 @@ from jax import Array
 
 from jaxbandits.core.checks import FINITE, float_array
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.finite_class import OverFiniteClass
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.problem import Episode
-from jaxbandits.core.transitions import pick
 from jaxbandits.core.units import Signal
 from jaxbandits.mdp.base import PolicyLearner
 from jaxbandits.mdp.tables import greedy
+from jaxbandits.settings.finite_class import OverFiniteClass
+from jaxbandits.settings.transitions import pick
 from jaxbandits_kernels.solvers.numerics import take
 from jaxbandits_kernels.solvers.samplers import random_argmax
 

@@ -9,10 +9,10 @@ from jax import Array
 
 from jaxbandits.core.corruption import RegretBound
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.finite_class import ClippedTests, distinct_rows
 from jaxbandits.core.problem import Episode
 from jaxbandits.mdp.base import union_log
 from jaxbandits.mdp.value_class import OverValueClass, ValueClassState, at_visit
+from jaxbandits.settings.finite_class import ClippedTests, distinct_rows
 
 _TOLERANCE = 1e-5
 

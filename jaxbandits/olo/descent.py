@@ -8,9 +8,9 @@ from jax import Array
 from jaxbandits.core.checks import POSITIVE, namespace
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real, static
-from jaxbandits.core.olo import OLOLearner
-from jaxbandits.core.predictions import Predicting
 from jaxbandits.core.problem import Problem
+from jaxbandits.settings.olo import OLOLearner
+from jaxbandits.settings.predictions import Predicting
 
 
 class DescentState(NamedTuple):

@@ -9,11 +9,11 @@ from jax import Array
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE
 from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import real
-from jaxbandits.core.predictions import surprise
 from jaxbandits.core.problem import Problem
 from jaxbandits.experts.msmwc import Presets
 from jaxbandits.olo.descent import DescentState, WithinRadius
 from jaxbandits.olo.rescaling import Rescaling
+from jaxbandits.settings.predictions import surprise
 
 # A smaller one lengthens the first steps, but would be lost to rounding in float32.
 RANGE_HINTS = {"published": 1, "practical": 1 / 4}

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core.checks import POSITIVE
-from jaxbandits.core.domains import Movable, Simplex
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.olo.descent import FromOrigin
+from jaxbandits.settings.domains import Movable, Simplex
 from jaxbandits_kernels.solvers.numerics import rarely
 
 # A shorter vector may be no more than rounding error.

@@ -12,8 +12,8 @@ from pathlib import Path
 from jax.experimental import topologies
 
 import jaxbandits as jb
-from jaxbandits.engine import xla
-from jaxbandits.engine.backend import Form
+from jaxbandits.engine.backends import xla
+from jaxbandits.engine.backends.interface import Form
 from jaxbandits.engine.precision import choose_precision, computing_in
 from tests.engine.test_accelerators import ARMS, game_of
 

@@ -3,7 +3,7 @@
 import jax
 import pytest
 
-from jaxbandits.engine import xla
+from jaxbandits.engine.backends import xla
 
 
 def pretend(platform, monkeypatch=None):

@@ -14,10 +14,11 @@ import pytest
 
 import jaxbandits as jb
 from jaxbandits.core.module import in_precision
-from jaxbandits.engine import blocks, xla
-from jaxbandits.engine.backend import Form
-from jaxbandits.engine.dispatch import Load, Request, choose_backend
-from jaxbandits.engine.fusing import trace_programs
+from jaxbandits.engine import runner as blocks
+from jaxbandits.engine.backends import xla
+from jaxbandits.engine.backends.choice import Load, Request, choose_backend
+from jaxbandits.engine.backends.fused import trace_programs
+from jaxbandits.engine.backends.interface import Form
 from jaxbandits.engine.game import Game
 from jaxbandits.engine.precision import choose_precision, computing_in
 from jaxbandits.results.curves import GROUP

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import jaxbandits as jb
 from jaxbandits.cli.main import app
-from jaxbandits.engine import fusing
+from jaxbandits.engine.backends import fused as fusing
 from jaxbandits_kernels.fused import driver
 from tests.engine.pretend_gpu import pretend
 from tests.engine.test_accelerators import ARMS, EVERY_LEARNER, world_for

@@ -14,9 +14,9 @@ from typer.testing import CliRunner
 import jaxbandits as jb
 from jaxbandits.cli.main import app
 from jaxbandits.cli.study_file import read_studies
-from jaxbandits.engine.fusing import Kernels
-from jaxbandits.engine.hosts import shares_of
+from jaxbandits.engine.backends.fused import Kernels
 from jaxbandits.results.curves import Curves, compressed
+from jaxbandits.study.hosts import shares_of
 from tests.engine.test_resume import wait_for_blocks
 from tests.helpers import ROOT, cpu_only, run_python
 
@@ -36,7 +36,7 @@ class = "Exp3"
 COMMAND = """
 import atexit, sys, time
 from jaxbandits.cli.main import app
-from jaxbandits.engine.blocks import Player
+from jaxbandits.engine.runner import Player
 play, sizes, pause = Player._play_block, [], float(sys.argv.pop(1))
 Player._play_block = lambda *given: sizes.append(len(given[3])) or time.sleep(pause) or play(*given)
 atexit.register(lambda: print("played", sum(sizes)))

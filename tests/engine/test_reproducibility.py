@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import jaxbandits as jb
-from jaxbandits.engine import fusing, xla
+from jaxbandits.engine.backends import fused as fusing
+from jaxbandits.engine.backends import xla
 from tests.helpers import cpu_only, regrets, rolled_out, run_python
 
 WORLD = jb.envs.Table(losses=np.random.default_rng(0).random((200, 3)))

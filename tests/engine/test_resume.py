@@ -13,8 +13,9 @@ import pytest
 
 import jaxbandits as jb
 from jaxbandits.core.module import describe
-from jaxbandits.engine import blocks, conductor
+from jaxbandits.engine import runner as blocks
 from jaxbandits.results import folder
+from jaxbandits.study import runner as conductor
 from tests.helpers import ROOT, FixedArm
 
 ARMS = jb.envs.Bernoulli(rewards=[0.4, 0.6])
@@ -102,7 +103,7 @@ def test_ctrl_c_keeps_every_finished_block(tmp_path, played, monkeypatch):
 SLOWED = """
 import sys, time
 import jaxbandits as jb
-from jaxbandits.engine.blocks import Player
+from jaxbandits.engine.runner import Player
 play = Player._play_block
 Player._play_block = lambda *arguments: time.sleep(0.3) or play(*arguments)
 env = jb.envs.Bernoulli(rewards=[0.4, 0.6])

@@ -96,7 +96,7 @@ def test_memory_grows_only_by_the_final_figures(arms):
 def test_an_interrupt_stops_a_study_of_many_hours(backend):
     code = f"""
 import signal, jaxbandits as jb
-from jaxbandits.engine import blocks
+from jaxbandits.engine import runner as blocks
 signal.signal(signal.SIGINT, signal.default_int_handler)
 blocks.Player._pace = lambda *arguments, pace=blocks.Player._pace: (print(flush=True), pace(*arguments))
 jb.simulate(jb.bandits.Exp3(), jb.envs.Bernoulli(rewards=[0.4, 0.6]), 10**9, 10**5, backend={backend!r})

@@ -51,7 +51,7 @@ def test_tiny_probabilities_are_not_inflated(place, precision):
 
     def hits(key):
         def add(row, total):
-            fraction = samplers.uniform_from(samplers.random_words(key, row))
+            fraction = samplers.uniform_from(samplers.random_bits(key, row))
             return total + (samplers.categorical_from(fraction, weights) == place)
 
         return jax.lax.fori_loop(0, 10**6, add, 0)

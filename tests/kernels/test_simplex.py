@@ -6,7 +6,7 @@ import pytest
 import scipy.optimize
 
 from jaxbandits_kernels.solvers.kl import kl_upper_exponent
-from jaxbandits_kernels.solvers.numerics import Wide
+from jaxbandits_kernels.solvers.numerics import KahanSum
 from jaxbandits_kernels.solvers.simplex import ENTROPY, LOG_BARRIER, TSALLIS
 from tests.kernels.fusing import run_fused
 
@@ -129,5 +129,5 @@ def test_kl_bound_matches_bisection(precision):
 
 
 def test_a_wide_sum_does_not_drift():
-    high, low = jax.lax.fori_loop(0, 10**7, lambda _, total: total.plus(0.1), Wide.zeros())
+    high, low = jax.lax.fori_loop(0, 10**7, lambda _, total: total.plus(0.1), KahanSum.zeros())
     assert float(high) + float(low) == pytest.approx(1e7 * float(np.float32(0.1)), rel=1e-7)

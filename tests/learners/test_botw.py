@@ -4,8 +4,8 @@ import pytest
 
 import jaxbandits as jb
 from benchmarks.calibration.states import states_at
-from jaxbandits.core.linear import LinearLearner
 from jaxbandits.linear import BOTW, GeometricHedgeP
+from jaxbandits.settings.linear import LinearLearner
 from tests.helpers import history, regrets
 from tests.learners import literal_linear as literal
 

@@ -8,7 +8,7 @@ import pytest
 import jaxbandits as jb
 from benchmarks.calibration.cobe_pairings import PAIRINGS, WITH_GAP, eliminations, play, settled
 from jaxbandits.core.corruption import Excluding, RegretBound, Robust
-from jaxbandits.core.streams import INIT, UPDATE, Draws, run_words, seed_words
+from jaxbandits.core.streams import INIT, UPDATE, Draws, run_key_data, seed_key_data
 from jaxbandits.reductions import Cobe, GCobe
 from jaxbandits.reductions.corruption.basic import own_uniform
 from tests.helpers import history, regrets
@@ -52,7 +52,7 @@ def arms(*rewards):
 def beside_the_transcription(learner, env, horizon, seed):
     """A rollout's info, once it has matched the literal algorithm on the same draws."""
     with jax.enable_x64(True):
-        run, words = history(learner, env, horizon, seed), run_words(seed_words(seed), 0)
+        run, words = history(learner, env, horizon, seed), run_key_data(seed_key_data(seed), 0)
         keys = jax.vmap(lambda t: Draws(words, t).learner_key(UPDATE))(jnp.arange(horizon))
         keys = jnp.concatenate([Draws(words, jnp.int32(0)).learner_key(INIT)[None], keys])
         uniforms = np.transpose([jax.vmap(own_uniform, (0, None))(keys, purpose) for purpose in (0, 1)])

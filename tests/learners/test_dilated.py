@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import jaxbandits as jb
-from jaxbandits.core.streams import UPDATE, Draws, run_words, seed_words
+from jaxbandits.core.streams import UPDATE, Draws, run_key_data, seed_key_data
 from jaxbandits.mdp import DilatedLinearMDP, DilatedLinearQ, PolicyCover
 from jaxbandits.mdp.dilated import Weights
-from jaxbandits_kernels.solvers.samplers import random_words, uniform_from
+from jaxbandits_kernels.solvers.samplers import random_bits, uniform_from
 from tests.helpers import assert_mean, history
 from tests.learners import literal_mdp as literal
 
@@ -26,8 +26,8 @@ def arrays_of(env):
 @worlds
 def test_linear_q_follows_algorithms_26_to_28(env):
     run, (mdp, features) = history(DilatedLinearQ(**RATES, constants="published"), env, 10), arrays_of(env)
-    keys = [Draws(run_words(seed_words(0), 0), jnp.int32(t)).learner_key(UPDATE) for t in range(10)]
-    fractions = np.array([uniform_from(random_words(key, *np.indices((7, 60)))) for key in keys])
+    keys = [Draws(run_key_data(seed_key_data(0), 0), jnp.int32(t)).learner_key(UPDATE) for t in range(10)]
+    fractions = np.array([uniform_from(random_bits(key, *np.indices((7, 60)))) for key in keys])
     expected = list(
         literal.dilated_linear_q(run.feedback, features, mdp.transitions, mdp.start, fractions, **RATES)
     )

@@ -7,10 +7,10 @@ import pytest
 
 import jaxbandits as jb
 from benchmarks.calibration.master_worlds import PAIRINGS, endings, staircase
-from jaxbandits.core.streams import ACT, INIT, UPDATE, Draws, run_words, seed_words
+from jaxbandits.core.streams import ACT, INIT, UPDATE, Draws, run_key_data, seed_key_data
 from jaxbandits.reductions import Master, Restart
 from jaxbandits.reductions.nonstationary.schedule import SCHEDULE_ROW
-from jaxbandits_kernels.solvers.samplers import random_words, uniform, uniform_from
+from jaxbandits_kernels.solvers.samplers import random_bits, uniform, uniform_from
 from tests.helpers import assert_mean, cpu_only, history, regrets, stderr
 from tests.learners import literal_master
 from tests.marks import slow_except
@@ -44,13 +44,13 @@ class Diary(jb.BanditLearner):
 
 def draws_of(horizon):
     """The uniforms of run 0: for each round's tie, and for each order that may start in that round."""
-    words = run_words(seed_words(0), 0)
+    words = run_key_data(seed_key_data(0), 0)
 
     def of_round(t):
         key = jax.lax.cond(
             t == 0, lambda: Draws(words, t).learner_key(INIT), lambda: Draws(words, t - 1).learner_key(UPDATE)
         )
-        tosses = uniform_from(random_words(key, SCHEDULE_ROW, 2 ** np.arange(16)))
+        tosses = uniform_from(random_bits(key, SCHEDULE_ROW, 2 ** np.arange(16)))
         return uniform(Draws(words, t).learner_key(ACT)), tosses
 
     return map(np.asarray, jax.vmap(of_round)(jnp.arange(2 * horizon + 2, dtype=jnp.int32)))

@@ -5,8 +5,8 @@ import pytest
 
 import jaxbandits as jb
 from jaxbandits import olo
-from jaxbandits.core.domains import Ball, Box, Simplex
-from jaxbandits.core.polytope import Polytope
+from jaxbandits.settings.domains import Ball, Box, Simplex
+from jaxbandits.settings.polytope import Polytope
 from tests.helpers import history, regrets
 from tests.learners import literal_olo as literal
 from tests.learners.literal_experts import Master, played, predictions

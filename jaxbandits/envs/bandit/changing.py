@@ -40,7 +40,7 @@ class ComputedCoins(ComputedWorld):
     """Regret is counted on `values`, and the learner sees Bernoulli draws of those means."""
 
     def observe(self, state: Any, arm: Array, draws: Draws) -> Array:
-        is_one = Coins.of(take(self.values(state, draws), arm)).toss(draws.words(arm))
+        is_one = Coins.of(take(self.values(state, draws), arm)).toss(draws.bits(arm))
         return jnp.where(is_one, self.convert(1.0), self.convert(0.0))
 
 

@@ -14,7 +14,7 @@ from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Conversion
 from jaxbandits.envs.derived import Derived
-from jaxbandits_kernels.solvers.numerics import Wide
+from jaxbandits_kernels.solvers.numerics import KahanSum
 
 
 class _CorruptedWorld(World):
@@ -29,13 +29,15 @@ class _CorruptedWorld(World):
     middle: float
     worst: float
 
-    def init(self, draws: Draws) -> tuple[Any, Wide]:
-        return self.inner.init(draws), Wide.zeros()
+    def init(self, draws: Draws) -> tuple[Any, KahanSum]:
+        return self.inner.init(draws), KahanSum.zeros()
 
-    def context(self, state: tuple[Any, Wide], draws: Draws) -> Any:
+    def context(self, state: tuple[Any, KahanSum], draws: Draws) -> Any:
         return self.inner.context(state[0], draws)
 
-    def step(self, state: tuple[Any, Wide], context: Any, action: Array, draws: Draws) -> tuple[Any, Outcome]:
+    def step(
+        self, state: tuple[Any, KahanSum], context: Any, action: Array, draws: Draws
+    ) -> tuple[Any, Outcome]:
         inner, outcome = self.inner.step(state[0], context, action, draws)
         honest, spent = outcome.feedback, state[1]
         if self.attack == "mirror":

@@ -6,7 +6,7 @@ from typing import ClassVar
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.checks import UNIT, Domain, namespace, whole_number
+from jaxbandits.core.checks import UNIT, FieldRange, namespace, whole_number
 from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.streams import Draws
@@ -64,8 +64,8 @@ class Drift(Valued, kw_only=True):
     def units(self) -> Units:
         return Units(self.kind, 0.0, 1.0)
 
-    def domain_of(self, name: str) -> Domain:
-        return Domain(UNIT, 1.0, is_probability=True, moves_best=True)
+    def range_of(self, name: str) -> FieldRange:
+        return FieldRange(UNIT, 1.0, is_probability=True, moves_best=True)
 
     def problem(self, setting: Setting, horizon: int) -> Problem:
         return Problem(setting, horizon, self.values.shape[1])

@@ -24,7 +24,7 @@ class _PulsingWorld(ComputedWorld):
 
     def values(self, state: None, draws: Draws) -> Array:
         step, arms = draws.t // self.quarter, len(self.rest)
-        words = Draws(draws.run, step >> 2).words(np.arange(-(-arms // 32)))[0]
+        words = Draws(draws.run, step >> 2).bits(np.arange(-(-arms // 32)))[0]
         bits = ((words[:, None] >> np.arange(32, dtype=np.uint32)[None]) & 1).ravel()[:arms]
         level = jnp.where(((step & 1) == 1) & (step >> 2 < self.cycles), 2 - (step & 3), 0).astype(float)
         return jnp.clip(self.rest + jnp.where(bits == 1, level, -level) * self.heights, 0, 1)

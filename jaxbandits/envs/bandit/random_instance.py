@@ -48,7 +48,7 @@ class _DrawnWorld(World):
     convert: Conversion = static()
 
     def init(self, draws: Draws) -> tuple[World, Any]:
-        key, dtype = draws.stream("instance").learner_key(INIT), jnp.result_type(float)
+        key, dtype = draws.independent("instance").learner_key(INIT), jnp.result_type(float)
         instance = self.prior.instance(key)
         # This checks a draw that JAX put together, as by indexing a stack of environments.
         traced_faults(instance)

@@ -40,7 +40,7 @@ class _ScriptedWorld(ComputedWorld):
         return jnp.zeros(self.shape[1]), jnp.zeros(self.shape)
 
     def values(self, state: tuple[Array, Array], draws: Draws) -> Array:
-        past = Past(draws.t, *state, draws.stream("adversary").learner_key(ACT))
+        past = Past(draws.t, *state, draws.independent("adversary").learner_key(ACT))
         values, (low, high) = jnp.asarray(self.script(past), float), self.bounds
         # Rounding is forgiven. Beyond it, NaN has the run reported.
         slack = 1e-6 * (high - low)

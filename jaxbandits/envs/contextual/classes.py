@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from jaxbandits.core.checks import FINITE, Interval, fails, float_array, whole_number
-from jaxbandits.core.contextual import ContextualProblem
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.problem import Setting
 from jaxbandits.core.units import Signal
+from jaxbandits.settings.contextual import ContextualProblem
 
 _MOST_POLICY_ENTRIES = 10**8
 

@@ -9,7 +9,6 @@ import pandas as pd
 from jax import Array
 
 from jaxbandits.core.checks import float_array
-from jaxbandits.core.contextual import Context, ContextualProblem, cell
 from jaxbandits.core.environment import Outcome
 from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.core.module import static
@@ -20,6 +19,7 @@ from jaxbandits.envs.contextual.classes import WithClasses
 from jaxbandits.envs.contextual.labelled_file import read_labelled
 from jaxbandits.envs.contextual.world import ContextualWorld, draw_below
 from jaxbandits.envs.files.sheet import Source
+from jaxbandits.settings.contextual import Context, ContextualProblem, cell
 from jaxbandits_kernels.solvers.numerics import put, take
 
 _ORDERS = ("sampled", "shuffled", "given")
@@ -39,7 +39,7 @@ class _LabelledWorld(ContextualWorld):
         rows = len(self.excess)
         played = 0 if self.order == "sampled" else draws.t % rows
         return jnp.asarray(played) + (
-            0 if self.order == "given" else draw_below(rows - played, draws.stream("context"))
+            0 if self.order == "given" else draw_below(rows - played, draws.independent("context"))
         )
 
     def context(self, state: Array | None, draws: Draws) -> Context:

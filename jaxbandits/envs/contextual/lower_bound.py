@@ -8,7 +8,6 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE, namespace, whole_number
-from jaxbandits.core.contextual import Context, ContextualProblem
 from jaxbandits.core.environment import Environment, Outcome, World
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem, Setting
@@ -16,6 +15,7 @@ from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Conversion, Units
 from jaxbandits.envs.contextual.classes import check_class_size
 from jaxbandits.envs.contextual.world import arm_of, draw_below
+from jaxbandits.settings.contextual import Context, ContextualProblem
 from jaxbandits_kernels.solvers.numerics import take
 
 
@@ -33,15 +33,17 @@ class _HidingWorld(World):
 
     def context(self, state: None, draws: Draws) -> Context:
         number = (
-            draws.t % self.contexts if self.cyclic else draw_below(self.contexts, draws.stream("context"))
+            draws.t % self.contexts
+            if self.cyclic
+            else draw_below(self.contexts, draws.independent("context"))
         )
         return Context(number, None, self.convert(self._predicted()))
 
     def step(self, state: None, context: Context, action: Array, draws: Draws) -> tuple[Any, Outcome]:
         # The first round's draws fix the secret for the whole run.
         first = Draws(draws.run, jnp.int32(0))
-        is_here = context.number == draw_below(self.contexts, first.stream("hidden context"))
-        is_hidden = np.arange(self.arms) == 1 + draw_below(self.arms - 1, first.stream("hidden arm"))
+        is_here = context.number == draw_below(self.contexts, first.independent("hidden context"))
+        is_hidden = np.arange(self.arms) == 1 + draw_below(self.arms - 1, first.independent("hidden arm"))
         losses = self._predicted() - jnp.where(is_here & is_hidden, self.drop, 0)
         arm, excesses = arm_of(action, context), losses - losses.min()
         by_action: Any = context.number, excesses

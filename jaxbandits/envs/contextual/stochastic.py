@@ -6,8 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.checks import NON_NEGATIVE, UNIT, Domain, Interval, fails, namespace, rounding
-from jaxbandits.core.contextual import Context, ContextualProblem, cell
+from jaxbandits.core.checks import NON_NEGATIVE, UNIT, FieldRange, Interval, fails, namespace, rounding
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem, Setting
@@ -17,6 +16,7 @@ from jaxbandits.envs.coins import Coins
 from jaxbandits.envs.contextual.classes import WithClasses
 from jaxbandits.envs.contextual.world import ContextualWorld
 from jaxbandits.envs.valued import Valued
+from jaxbandits.settings.contextual import Context, ContextualProblem, cell
 from jaxbandits_kernels.solvers.numerics import take
 from jaxbandits_kernels.solvers.samplers import uniform_from
 
@@ -30,7 +30,7 @@ class _DrawnWorld(ContextualWorld):
 
     def draw(self, draws: Draws) -> Array:
         method = "compare_all" if len(self.edges) <= _MOST_CONTEXTS_TO_SCAN else "scan_unrolled"
-        fraction = uniform_from(draws.stream("context").words(0))
+        fraction = uniform_from(draws.independent("context").bits(0))
         return jnp.searchsorted(self.edges, fraction, side="right", method=method).astype(jnp.int32)
 
 
@@ -59,10 +59,10 @@ class _DrawnContexts(WithClasses, Valued, kw_only=True):
     def units(self) -> Units:
         return Units(self.kind, 0.0, 1.0)
 
-    def domain_of(self, name: str) -> Domain | None:
+    def range_of(self, name: str) -> FieldRange | None:
         if name == "probabilities":
-            return Domain(UNIT, 1.0, is_simplex=True, is_probability=True)
-        return super().domain_of(name)
+            return FieldRange(UNIT, 1.0, is_simplex=True, is_probability=True)
+        return super().range_of(name)
 
     @property
     def _chances(self) -> Any:
@@ -89,7 +89,7 @@ class _BernoulliWorld(_DrawnWorld):
 
     def observe(self, context: Context, arm: Array, draws: Draws) -> Array:
         coin = Coins(*(cell(part, context.number, arm) for part in self.coins))
-        return jnp.where(coin.toss(draws.words(arm)), self.if_one, self.if_zero)
+        return jnp.where(coin.toss(draws.bits(arm)), self.if_one, self.if_zero)
 
 
 class ContextualBernoulli(_DrawnContexts):
@@ -109,8 +109,8 @@ class ContextualBernoulli(_DrawnContexts):
         >>> env = jb.envs.ContextualBernoulli(rewards=[[0.2, 0.8], [0.7, 0.4]], policies=[[0, 0], [1, 0]])
     """
 
-    def domain_of(self, name: str) -> Domain | None:
-        domain = super().domain_of(name)
+    def range_of(self, name: str) -> FieldRange | None:
+        domain = super().range_of(name)
         return domain and domain._replace(is_probability=name in (self.kind, "probabilities"))
 
     def problem(self, setting: Setting, horizon: int) -> ContextualProblem:
@@ -127,7 +127,7 @@ class _PredictedWorld(_DrawnWorld):
 
     def context(self, state: None, draws: Draws) -> Context:
         number = self.draw(draws)
-        errs = self.errs.toss(draws.stream("predictor").words(0))
+        errs = self.errs.toss(draws.independent("predictor").bits(0))
         return self.show(number, jnp.where(errs, *take((self.mistaken, self.values), number)))
 
     def observe(self, context: Context, arm: Array, draws: Draws) -> Array:

@@ -6,7 +6,6 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core.checks import float_array, is_traced
-from jaxbandits.core.contextual import Context, ContextualProblem, cell
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import static
 from jaxbandits.core.problem import Problem, Setting
@@ -16,6 +15,7 @@ from jaxbandits.envs.contextual.classes import WithClasses, whole_numbers
 from jaxbandits.envs.contextual.world import ContextualWorld
 from jaxbandits.envs.table import Table
 from jaxbandits.envs.valued import Valued
+from jaxbandits.settings.contextual import Context, ContextualProblem, cell
 from jaxbandits_kernels.solvers.numerics import take
 
 _MOST_CONTEXTS = 10**7

@@ -7,16 +7,16 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits.core.contextual import Context, cell
 from jaxbandits.core.environment import Outcome, World
 from jaxbandits.core.streams import Draws
+from jaxbandits.settings.contextual import Context, cell
 from jaxbandits_kernels.solvers.numerics import take
 from jaxbandits_kernels.solvers.samplers import uniform_from
 
 
 def draw_below(size: ArrayLike, draws: Draws) -> Array:
     """One of the first `size` whole numbers, uniformly."""
-    return jnp.minimum((uniform_from(draws.words(0)) * size).astype(jnp.int32), size - 1)
+    return jnp.minimum((uniform_from(draws.bits(0)) * size).astype(jnp.int32), size - 1)
 
 
 def arm_of(action: Array, context: Context) -> Array:

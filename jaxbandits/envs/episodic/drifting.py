@@ -7,13 +7,13 @@ import jax.numpy as jnp
 
 from jaxbandits.core.checks import whole_number
 from jaxbandits.core.environment import World
-from jaxbandits.core.episodic import EpisodicProblem
 from jaxbandits.core.module import static
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Conversion, Units
 from jaxbandits.envs.episodic.mixed import ChosenWorld, MixedMDP
 from jaxbandits.envs.episodic.model import MDPWorld, Model, StationaryMDP
+from jaxbandits.settings.episodic import EpisodicProblem
 
 
 class _DriftingWorld(ChosenWorld):

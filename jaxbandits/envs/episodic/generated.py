@@ -6,13 +6,13 @@ from numbers import Real
 import numpy as np
 
 from jaxbandits.core.checks import POSITIVE, UNIT, namespace, whole_number
-from jaxbandits.core.episodic import gaps_of
 from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.core.module import real, static
-from jaxbandits.core.transitions import Tabulated
 from jaxbandits.core.units import Units
 from jaxbandits.envs.episodic.arrays import check_size
 from jaxbandits.envs.episodic.model import Model, StationaryMDP
+from jaxbandits.settings.episodic import gaps_of
+from jaxbandits.settings.transitions import Tabulated
 
 _LEAST = {"states": 2, "actions": 2, "dimension": 2, "steps": 1, "seed": 0, "value_seed": 0}
 

@@ -5,9 +5,8 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbandits.core.checks import FINITE, Domain, fails, float_array, is_traced, rounding, whole_number
+from jaxbandits.core.checks import FINITE, FieldRange, fails, float_array, is_traced, rounding, whole_number
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.transitions import Factored
 from jaxbandits.core.units import Units
 from jaxbandits.envs.episodic.arrays import (
     TOLERANCE,
@@ -20,6 +19,7 @@ from jaxbandits.envs.episodic.arrays import (
 )
 from jaxbandits.envs.episodic.generated import GeneratedMDP
 from jaxbandits.envs.episodic.model import Model
+from jaxbandits.settings.transitions import Factored
 
 
 class LinearMDP(ArrayMDP, kw_only=True):
@@ -78,8 +78,10 @@ class LinearMDP(ArrayMDP, kw_only=True):
                     "but none may be negative."
                 )
 
-    def domain_of(self, name: str) -> Domain | None:
-        return Domain(FINITE, self.spread, moves_best=True) if name == self.kind else super().domain_of(name)
+    def range_of(self, name: str) -> FieldRange | None:
+        return (
+            FieldRange(FINITE, self.spread, moves_best=True) if name == self.kind else super().range_of(name)
+        )
 
     def _build(self) -> Model:
         kernel = Factored.of(staged(self.features, 3), staged(self.measures, 2))

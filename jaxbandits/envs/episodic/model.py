@@ -11,13 +11,13 @@ from jax import Array
 
 from jaxbandits.core.checks import is_traced, namespace
 from jaxbandits.core.environment import Environment, Outcome, World
-from jaxbandits.core.episodic import EpisodeGaps, EpisodicProblem, expected_costs, gaps_of, step_numbers
 from jaxbandits.core.module import static
 from jaxbandits.core.problem import Episode, Problem, Setting
 from jaxbandits.core.streams import Draws
-from jaxbandits.core.transitions import Kernel, pick, pick_pair, quantile
 from jaxbandits.core.units import Conversion, Units
 from jaxbandits.envs.coins import Coins
+from jaxbandits.settings.episodic import EpisodeGaps, EpisodicProblem, expected_costs, gaps_of, step_numbers
+from jaxbandits.settings.transitions import Kernel, pick, pick_pair, quantile
 from jaxbandits_kernels.solvers.numerics import take
 from jaxbandits_kernels.solvers.samplers import uniform_from
 
@@ -39,16 +39,16 @@ class MDPWorld(World):
     def context(self, state: None, draws: Draws) -> Array:
         if len(self.starts) == 1:
             return jnp.int32(self.starts[0])
-        return quantile(self.start, uniform_from(draws.words(0)))
+        return quantile(self.start, uniform_from(draws.bits(0)))
 
     def episode(self, first: Array, policy: Array, draws: Draws) -> Episode:
         def walk(here: Array, step: Array) -> tuple[Array, Episode]:
             kernel, chances, outcomes = take((self.kernel, policy, (self.values, self.coins)), step)
-            chosen = quantile(pick(chances, here), uniform_from(draws.words(3 * step + _ACTION)))
-            there = kernel.sample(here, chosen, uniform_from(draws.words(3 * step + _TRANSITION)))
+            chosen = quantile(pick(chances, here), uniform_from(draws.bits(3 * step + _ACTION)))
+            there = kernel.sample(here, chosen, uniform_from(draws.bits(3 * step + _TRANSITION)))
             value, coin = jax.tree.map(lambda table: pick_pair(table, here, chosen), outcomes)
             if coin is not None:
-                value = jnp.where(coin.toss(draws.words(3 * step + _VALUE)), self.limits[1], self.limits[0])
+                value = jnp.where(coin.toss(draws.bits(3 * step + _VALUE)), self.limits[1], self.limits[0])
             return there, Episode(here, chosen, value, there)
 
         return jax.lax.scan(walk, first, step_numbers(len(policy)))[1]

@@ -11,10 +11,10 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.streams import Draws
-from jaxbandits.core.transitions import masked_take
 from jaxbandits.core.units import Conversion
 from jaxbandits.envs.episodic.mixed import ChosenWorld, MixedMDP
 from jaxbandits.envs.episodic.model import MDPWorld, StationaryMDP
+from jaxbandits.settings.transitions import masked_take
 from jaxbandits_kernels.solvers.numerics import in_batch, take
 
 

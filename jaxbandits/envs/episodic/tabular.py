@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandits.core.checks import NON_NEGATIVE, Domain, float_array, namespace, whole_number
+from jaxbandits.core.checks import NON_NEGATIVE, FieldRange, float_array, namespace, whole_number
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.transitions import Tabulated
 from jaxbandits.envs.episodic.arrays import (
     ArrayMDP,
     distributions,
@@ -17,15 +16,16 @@ from jaxbandits.envs.episodic.arrays import (
     with_checked_features,
 )
 from jaxbandits.envs.episodic.model import Model
+from jaxbandits.settings.transitions import Tabulated
 
 
 class _TableMDP(ArrayMDP, kw_only=True):
     transitions: Any
 
-    def domain_of(self, name: str) -> Domain | None:
+    def range_of(self, name: str) -> FieldRange | None:
         if name not in ("transitions", "start"):
-            return super().domain_of(name)
-        return Domain(
+            return super().range_of(name)
+        return FieldRange(
             NON_NEGATIVE, 1.0, is_simplex=True, is_probability=True, moves_best=name == "transitions"
         )
 

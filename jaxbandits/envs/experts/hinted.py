@@ -34,7 +34,7 @@ class _HintedWorld(World):
         else:
             hints = take(self.hints, draws.t)
         if self.error is not None:
-            noise = uniform_from(draws.stream("hints").words(np.arange(self.arms)))
+            noise = uniform_from(draws.independent("hints").bits(np.arange(self.arms)))
             hints += self.error * (2 * noise - 1)
         return jnp.clip(hints, *self.limits)
 

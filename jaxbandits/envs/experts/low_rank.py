@@ -23,7 +23,7 @@ class _LowRankWorld(FixedMeans):
     loadings: Array
 
     def observe(self, state: None, arm: Array, draws: Draws) -> Array:
-        signs = jnp.where(draws.words(np.arange(self.loadings.shape[1]))[0] >> 31 == 1, 1.0, -1.0)
+        signs = jnp.where(draws.bits(np.arange(self.loadings.shape[1]))[0] >> 31 == 1, 1.0, -1.0)
         mean, loadings = take((self.means, self.loadings), arm)
         return mean + loadings @ signs
 

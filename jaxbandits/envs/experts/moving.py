@@ -28,10 +28,10 @@ class _WalkWorld(ArmWorld):
     convert: Conversion
 
     def _uniforms(self, draws: Draws) -> Array:
-        return uniform_from(draws.words(np.arange(self.experts)))
+        return uniform_from(draws.bits(np.arange(self.experts)))
 
     def init(self, draws: Draws) -> Array:
-        return self.low + (self.high - self.low) * self._uniforms(draws.stream("start"))
+        return self.low + (self.high - self.low) * self._uniforms(draws.independent("start"))
 
     def excesses(self, state: Array, draws: Draws) -> Array:
         return state - state.min()

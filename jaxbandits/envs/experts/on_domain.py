@@ -8,17 +8,17 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core.checks import POSITIVE, Interval
-from jaxbandits.core.domains import ConvexSet, Simplex
 from jaxbandits.core.environment import Outcome, World
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import static
-from jaxbandits.core.olo import DomainProblem
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Conversion, Units
 from jaxbandits.envs.derived import OverArms
 from jaxbandits.envs.experts.hinted import Hinted
 from jaxbandits.envs.table import Table
+from jaxbandits.settings.domains import ConvexSet, Simplex
+from jaxbandits.settings.olo import DomainProblem
 from jaxbandits_kernels.solvers.numerics import at_least
 
 

@@ -28,7 +28,7 @@ class _SignsWorld(FixedMeans):
 
     def observe(self, state: None, arm: Array, draws: Draws) -> Array:
         coin, down, up = take((self.coins, self.if_down, self.if_up), arm)
-        return jnp.where(coin.toss(draws.words(arm)), up, down)
+        return jnp.where(coin.toss(draws.bits(arm)), up, down)
 
 
 class ScaledExperts(Environment, kw_only=True):
@@ -54,8 +54,8 @@ class ScaledExperts(Environment, kw_only=True):
             raise InputError("ScaledExperts needs a bias for each scale, and some scale above 0.")
         self._set("scales", tuple(scales.tolist()))
 
-    def domain_of(self, name: str) -> Any:
-        return super().domain_of(name)._replace(spread=2.0, moves_best=True)  # type: ignore[union-attr]
+    def range_of(self, name: str) -> Any:
+        return super().range_of(name)._replace(spread=2.0, moves_best=True)  # type: ignore[union-attr]
 
     @property
     def units(self) -> Units:

@@ -9,13 +9,13 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core.checks import is_traced, namespace, whole_number
-from jaxbandits.core.domains import Box, ConvexSet
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.linear import THINNEST, LinearProblem, action_vectors, before_play, longest_point
 from jaxbandits.core.module import Module
-from jaxbandits.core.olo import DomainProblem
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.streams import Draws
+from jaxbandits.settings.domains import Box, ConvexSet
+from jaxbandits.settings.linear import THINNEST, LinearProblem, action_vectors, before_play, longest_point
+from jaxbandits.settings.olo import DomainProblem
 from jaxbandits_kernels.solvers.numerics import take
 from jaxbandits_kernels.solvers.samplers import normal_pair_from
 
@@ -151,7 +151,7 @@ class RandomActions(ActionSet):
     def at(self, draws: Draws) -> Array:
         pairs = (self.count + 1) // 2
         slots = np.arange(pairs * self.dimension).reshape(pairs, self.dimension)
-        normals = jnp.concatenate(normal_pair_from(draws.stream("actions").words(slots)))[: self.count]
+        normals = jnp.concatenate(normal_pair_from(draws.independent("actions").bits(slots)))[: self.count]
         return normals * jax.lax.rsqrt((normals**2).sum(1, keepdims=True))
 
 

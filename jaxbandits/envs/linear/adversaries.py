@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.checks import NON_NEGATIVE, UNIT, Domain, is_traced, whole_number
+from jaxbandits.core.checks import NON_NEGATIVE, UNIT, FieldRange, is_traced, whole_number
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem, Setting
@@ -139,7 +139,9 @@ class _Tossing(Path):
     coins: Coins
 
     def at(self, state: None, draws: Draws) -> Array:
-        return self.coins.toss(draws.stream("parameter").words(np.arange(len(self.coins.high)))).astype(float)
+        return self.coins.toss(draws.independent("parameter").bits(np.arange(len(self.coins.high)))).astype(
+            float
+        )
 
 
 class LinearSmallLoss(LinearEnvironment, kw_only=True):
@@ -166,11 +168,11 @@ class LinearSmallLoss(LinearEnvironment, kw_only=True):
         for value in (0, 1):
             self._check_means(np.full(self.offer.size, value, float), cause=f" when all of θ is {value}")
 
-    def domain_of(self, name: str) -> Domain | None:
+    def range_of(self, name: str) -> FieldRange | None:
         return (
-            Domain(UNIT, 1.0, is_probability=True, moves_best=True)
+            FieldRange(UNIT, 1.0, is_probability=True, moves_best=True)
             if name == "losses"
-            else super().domain_of(name)
+            else super().range_of(name)
         )
 
     def path(self, horizon: int) -> Path:

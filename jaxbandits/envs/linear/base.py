@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from typing import Any, ClassVar
 
-from jaxbandits.core.checks import FINITE, NON_NEGATIVE, Domain, fails, namespace
+from jaxbandits.core.checks import FINITE, NON_NEGATIVE, FieldRange, fails, namespace
 from jaxbandits.core.environment import World
 from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.core.module import real, static
@@ -114,10 +114,10 @@ class LinearEnvironment(Valued, kw_only=True):
     def units(self) -> Units:
         return Units(self.kind) if self.noise == "gaussian" else Units(self.kind, *self.bounds)
 
-    def domain_of(self, name: str) -> Domain | None:
+    def range_of(self, name: str) -> FieldRange | None:
         if name == self.kind:
-            return Domain(FINITE, self._half_width / self.offer.longest, moves_best=True)
-        return super().domain_of(name)
+            return FieldRange(FINITE, self._half_width / self.offer.longest, moves_best=True)
+        return super().range_of(name)
 
     def problem(self, setting: Setting, horizon: int) -> Problem:
         problem = self.offer.problem(setting, horizon)

@@ -4,11 +4,11 @@ from typing import ClassVar
 
 from jaxbandits.core.checks import POSITIVE, Interval, float_array
 from jaxbandits.core.errors import InputError, one_of
-from jaxbandits.core.linear import LinearProblem, Link
 from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.envs.linear.base import LinearEnvironment
 from jaxbandits.envs.linear.worlds import Path, Still
+from jaxbandits.settings.linear import LinearProblem, Link
 
 
 class Linear(LinearEnvironment, kw_only=True):

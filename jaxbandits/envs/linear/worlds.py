@@ -9,13 +9,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core.comparators import Tracker
-from jaxbandits.core.domains import ConvexSet
 from jaxbandits.core.environment import ArmWorld, Outcome, World
 from jaxbandits.core.module import Module
-from jaxbandits.core.olo import DomainProblem
 from jaxbandits.core.streams import Draws
-from jaxbandits_kernels.solvers.numerics import Wide, take
-from jaxbandits_kernels.solvers.samplers import Words, normal_pair_from, uniform_from
+from jaxbandits.settings.domains import ConvexSet
+from jaxbandits.settings.olo import DomainProblem
+from jaxbandits_kernels.solvers.numerics import KahanSum, take
+from jaxbandits_kernels.solvers.samplers import Bits, normal_pair_from, uniform_from
 
 NOISES = ("binary", "uniform", "gaussian", "none")
 
@@ -30,7 +30,7 @@ class Noise(Module):
     origin: float
     unit: float
 
-    def __call__(self, mean: Array, words: Words) -> Array:
+    def __call__(self, mean: Array, words: Bits) -> Array:
         if self.law == "gaussian":
             return (mean + self.sigma * normal_pair_from(words)[0] - self.origin) / self.unit
         low, high = ((end - self.origin) / self.unit for end in (self.low, self.high))
@@ -90,9 +90,9 @@ class LinearWorld(World):
         if action.ndim == 0:
             played, mean, excess = take((vectors, means, excesses), action)
             return self.path.react(state, played), Outcome(
-                self.noise(mean, draws.words(action)), excess, excesses
+                self.noise(mean, draws.bits(action)), excess, excesses
             )
-        feedback = self.noise(means, draws.words(jnp.arange(len(means))))
+        feedback = self.noise(means, draws.bits(jnp.arange(len(means))))
         return self.path.react(state, action @ vectors), Outcome(feedback, action @ excesses, excesses, least)
 
 
@@ -112,7 +112,7 @@ class FixedMeansWorld(ArmWorld):
         return self.gaps
 
     def observe(self, state: None, arm: Array, draws: Draws) -> Array:
-        return self.noise(take(self.means, arm), draws.words(arm))
+        return self.noise(take(self.means, arm), draws.bits(arm))
 
     def least_loss(self, state: None, draws: Draws) -> Array:
         return jnp.asarray(self.least)
@@ -132,7 +132,7 @@ class ConvexWorld(World):
     def step(self, state: Any, context: None, action: Array, draws: Draws) -> tuple[Any, Outcome]:
         parameter = self.path.at(state, draws)
         value, loss = action @ parameter, self.sign * parameter
-        feedback = self.noise(value, draws.words(0))
+        feedback = self.noise(value, draws.bits(0))
         if self.least is None:
             return self.path.react(state, action), Outcome(feedback, self.sign * value, loss)
         return state, Outcome(feedback, self.sign * value - self.least, jnp.append(loss, self.least))
@@ -143,15 +143,15 @@ class _BestPointOverPieces(Tracker):
 
     domain: ConvexSet
 
-    def init(self) -> Wide:
-        return Wide.zeros(self.domain.size + 1)
+    def init(self) -> KahanSum:
+        return KahanSum.zeros(self.domain.size + 1)
 
-    def update(self, totals: Wide, by_action: Array, excess_of: Callable[[Array], Array]) -> Wide:
+    def update(self, totals: KahanSum, by_action: Array, excess_of: Callable[[Array], Array]) -> KahanSum:
         return totals.plus(by_action)
 
-    def total(self, totals: Wide) -> Wide:
+    def total(self, totals: KahanSum) -> KahanSum:
         best = jnp.append(self.domain.linear_minimiser(jax.lax.stop_gradient(totals.high[:-1])), -1)
-        return Wide(best @ totals.high, best @ totals.low)
+        return KahanSum(best @ totals.high, best @ totals.low)
 
 
 class StationaryDomainProblem(DomainProblem, kw_only=True):

@@ -15,8 +15,8 @@ from jaxbandits.core.learner import Decision
 from jaxbandits.core.state_form import shaped_as
 from jaxbandits.reductions.corruption.balancing import Balancing
 from jaxbandits.reductions.shelf import Shelf
-from jaxbandits_kernels.solvers.numerics import Wide, in_batch, put, take
-from jaxbandits_kernels.solvers.samplers import random_words, uniform_from
+from jaxbandits_kernels.solvers.numerics import KahanSum, in_batch, put, take
+from jaxbandits_kernels.solvers.samplers import random_bits, uniform_from
 
 # The base gets each key too, and no sampler reads this row of it.
 _OWN_ROW = np.uint32(2**31 + 22)
@@ -24,7 +24,7 @@ INSTANCE, EXPLORATION = 0, 1
 
 
 def own_uniform(key: Array, purpose: int) -> Array:
-    return uniform_from(random_words(key, _OWN_ROW, purpose))
+    return uniform_from(random_bits(key, _OWN_ROW, purpose))
 
 
 def powers_of_two(learner: Balancing) -> Array:
@@ -62,7 +62,7 @@ class Record(NamedTuple):
 
     state: Any
     plays: Array
-    rewards: Wide
+    rewards: KahanSum
 
 
 class Basic(NamedTuple):
@@ -96,7 +96,7 @@ def _thetas(learner: Balancing, plan: Plan) -> Array:
 def begin(learner: Balancing, plan: Plan, key: Array) -> Basic:
     def fresh(theta: Array, number: Array) -> Record:
         state = learner.instance(theta, plan.excluded).init(learner.problem, jax.random.fold_in(key, number))
-        return Record(jax.tree.map(jnp.asarray, state), jnp.int32(0), Wide.zeros())
+        return Record(jax.tree.map(jnp.asarray, state), jnp.int32(0), KahanSum.zeros())
 
     thetas = _thetas(learner, plan)
     numbers = jnp.arange(1, learner.slots + 1, dtype=jnp.uint32)

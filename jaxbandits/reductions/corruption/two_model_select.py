@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits_kernels.solvers.numerics import Wide
+from jaxbandits_kernels.solvers.numerics import KahanSum
 
 if TYPE_CHECKING:
     from jaxbandits.reductions.corruption.g_cobe import GCobe
@@ -23,7 +23,7 @@ class Selection(NamedTuple):
     chance: Array
     rounds: Array
     # R̂₀ − R̂₁.
-    lead: Wide
+    lead: KahanSum
 
     @classmethod
     def first(cls, learner: "GCobe", length: Array) -> "Selection":
@@ -59,4 +59,4 @@ def _epoch(
 ) -> Selection:
     longest = jnp.ceil(longest)
     chance = learner.beta4 / (2 * longest * gap**2)
-    return Selection(length, epoch, raises, gap, longest, chance, jnp.int32(0), Wide.zeros())
+    return Selection(length, epoch, raises, gap, longest, chance, jnp.int32(0), KahanSum.zeros())

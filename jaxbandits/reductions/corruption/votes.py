@@ -3,8 +3,8 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.episodic import EpisodicProblem
 from jaxbandits.core.problem import Problem
+from jaxbandits.settings.episodic import EpisodicProblem
 
 
 def _weights(problem: Problem, actions: Array) -> Array:

@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.episodic import EpisodicProblem
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Learner
-from jaxbandits.core.linear import LinearProblem
 from jaxbandits.core.problem import Problem
+from jaxbandits.settings.episodic import EpisodicProblem
+from jaxbandits.settings.linear import LinearProblem
 
 _ABILITIES = {
     "optimistic_value": "optimistic_value(state, context), an upper confidence bound on the best mean reward",

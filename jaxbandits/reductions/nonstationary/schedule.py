@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits_kernels.solvers.samplers import random_words, uniform_from
+from jaxbandits_kernels.solvers.samplers import random_bits, uniform_from
 
 # The base draws from the same key, in its first rows.
 SCHEDULE_ROW = 0x4D414C47
@@ -39,7 +39,7 @@ def starting(
 
     def toss(search: tuple[Array, Array]) -> tuple[Array, Array]:
         length, found = search
-        is_drawn = uniform_from(random_words(key, SCHEDULE_ROW, length)) < chance(length)
+        is_drawn = uniform_from(random_bits(key, SCHEDULE_ROW, length)) < chance(length)
         return 2 * length, found | jnp.where(is_drawn, length, 0)
 
     start = (shortest, jnp.where(position == 0, block, 0))

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits_kernels.solvers.numerics import Wide
+from jaxbandits_kernels.solvers.numerics import KahanSum
 
 Rate = Callable[[Array], Array]
 
@@ -19,14 +19,14 @@ class Record(NamedTuple):
     # U, the least optimistic value.
     bound: Array
     # Σ (optimistic value − reward), and Σ reward.
-    shortfall: Wide
-    earned: Wide
+    shortfall: KahanSum
+    earned: KahanSum
     # For each order, `earned` when its instance started.
     earned_before: Array
 
     @classmethod
     def empty(cls, orders: int) -> "Record":
-        return cls(jnp.ones(()), Wide.zeros(), Wide.zeros(), jnp.zeros(orders))
+        return cls(jnp.ones(()), KahanSum.zeros(), KahanSum.zeros(), jnp.zeros(orders))
 
     @property
     def _lengths(self) -> np.ndarray:

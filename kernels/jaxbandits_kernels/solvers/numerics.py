@@ -15,31 +15,31 @@ Tree = TypeVar("Tree")
 runs_are_lanes = jax.make_user_context(False)
 
 
-class Wide(NamedTuple):
+class KahanSum(NamedTuple):
     """A compensated (Kahan) sum `high + low`, whose error does not grow with the number of terms."""
 
     high: Array
     low: Array
 
     @classmethod
-    def zeros(cls, shape: int | Sequence[int] = ()) -> "Wide":
+    def zeros(cls, shape: int | Sequence[int] = ()) -> "KahanSum":
         return cls(jnp.zeros(shape), jnp.zeros(shape))
 
-    def plus(self, term: ArrayLike) -> "Wide":
+    def plus(self, term: ArrayLike) -> "KahanSum":
         corrected = self.low + term
         high = self.high + corrected
-        return Wide(high, corrected - (high - self.high))
+        return KahanSum(high, corrected - (high - self.high))
 
-    def minus(self, large: Array) -> "Wide":
+    def minus(self, large: Array) -> "KahanSum":
         """Subtract a term of any size, keeping the rounding error (Knuth's two-sum)."""
         high = self.high - large
         taken = self.high - high
-        return Wide(high, self.low + ((self.high - (high + taken)) + (taken - large)))
+        return KahanSum(high, self.low + ((self.high - (high + taken)) + (taken - large)))
 
-    def minimum(self) -> "Wide":
+    def minimum(self) -> "KahanSum":
         """The smallest sum along the last axis."""
         high = self.high.min(-1)
-        return Wide(high, ((self.high - high[..., None]) + self.low).min(-1))
+        return KahanSum(high, ((self.high - high[..., None]) + self.low).min(-1))
 
 
 def take(tree: Tree, index: ArrayLike) -> Tree:

@@ -10,10 +10,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits_kernels.solvers.numerics import put, take
-from jaxbandits_kernels.solvers.urn import Urn, largest_at
+from jaxbandits_kernels.solvers.weighted_sampler import WeightedSampler, largest_at
 from jaxbandits_kernels.threefry import threefry
 
-Words = tuple[Array, Array]
+Bits = tuple[Array, Array]
 
 # One pass of the Gamma sampler's rejection loop retries one entry of each group.
 _RETRY_GROUP = 32
@@ -21,7 +21,7 @@ _RETRY_GROUP = 32
 _jitted_threefry = jax.jit(threefry)
 
 
-def random_words(key: Array, row: ArrayLike = 0, column: ArrayLike = 0) -> Words:
+def random_bits(key: Array, row: ArrayLike = 0, column: ArrayLike = 0) -> Bits:
     """The 64 random bits that `key` holds at address (row, column), as two uint32 arrays."""
     key0, key1 = jax.random.key_data(key)
     row, column = jnp.broadcast_arrays(jnp.asarray(row, jnp.uint32), jnp.asarray(column, jnp.uint32))
@@ -33,7 +33,7 @@ def _top_bits(word: Array, bits: int) -> Array:
     return (word >> (32 - bits)).astype(jnp.int32).astype(float)
 
 
-def uniform_from(words: Words) -> Array:
+def uniform_from(words: Bits) -> Array:
     """A uniform on [0, 1) with 48 random bits in float32 and 53 in float64, so small values are resolved."""
     precision = jnp.finfo(jnp.result_type(float))
     high, low = (24, 24) if precision.bits == 32 else (27, 26)
@@ -43,12 +43,12 @@ def uniform_from(words: Words) -> Array:
 
 def uniform(key: Array) -> Array:
     """One uniform on [0, 1)."""
-    return uniform_from(random_words(key))
+    return uniform_from(random_bits(key))
 
 
 def categorical_from(fraction: ArrayLike, weights: Array) -> Array:
-    """Invert the distribution function of unnormalised `weights` at `fraction`; see `Urn.index_at`."""
-    return Urn.of(weights).index_at(fraction)
+    """Invert the distribution function of unnormalised `weights` at `fraction`."""
+    return WeightedSampler.of(weights).index_at(fraction)
 
 
 def categorical(key: Array, weights: Array) -> Array:
@@ -71,7 +71,7 @@ def _sine_and_cosine(angle: Array) -> tuple[Array, Array]:
     return sine * angle, cosine
 
 
-def normal_pair_from(words: Words) -> tuple[Array, Array]:
+def normal_pair_from(words: Bits) -> tuple[Array, Array]:
     """Two independent standard normals by the Box-Muller transform.
 
     The radius takes 40 bits, which reaches 7.5 standard deviations, and the angle 24. Both float
@@ -89,7 +89,7 @@ def normal_pair_from(words: Words) -> tuple[Array, Array]:
 def normal(key: Array, shape: Sequence[int] = ()) -> Array:
     """Standard normals."""
     size = math.prod(shape)
-    pairs = normal_pair_from(random_words(key, 0, np.arange((size + 1) // 2)))
+    pairs = normal_pair_from(random_bits(key, 0, np.arange((size + 1) // 2)))
     return jnp.concatenate(pairs)[:size].reshape(shape)
 
 
@@ -118,14 +118,14 @@ def gamma_from_one_up(key: Array, shapes: Array) -> Array:
             entry = jnp.argmax(doubtful).astype(jnp.int32)
             own_d, y, level = take((d, ys, levels), entry)
             accepted = jnp.log1p(-level) < 3 * own_d * (jnp.log1p(y) - y + y**2 / 2 - y**3 / 3)
-            new_y = normal_pair_from(random_words(key, group, column))[0] * jax.lax.rsqrt(9 * own_d)
-            level = _open_uniform(random_words(key, group, column + 1)[0])
+            new_y = normal_pair_from(random_bits(key, group, column))[0] * jax.lax.rsqrt(9 * own_d)
+            level = _open_uniform(random_bits(key, group, column + 1)[0])
             new = (jnp.where(accepted, y, new_y), level, ~accepted & in_doubt(own_d, new_y, level))
             return column + 2, *put((ys, levels, doubtful), entry, new)
 
         columns = np.arange(width // 2)
-        ys = jnp.concatenate(normal_pair_from(random_words(key, group, columns))) * jax.lax.rsqrt(9 * d)
-        levels = _open_uniform(jnp.concatenate(random_words(key, group, columns + width // 2)))
+        ys = jnp.concatenate(normal_pair_from(random_bits(key, group, columns))) * jax.lax.rsqrt(9 * d)
+        levels = _open_uniform(jnp.concatenate(random_bits(key, group, columns + width // 2)))
         start = (jnp.uint32(width), ys, levels, in_doubt(d, ys, levels))
         return d * (1 + jax.lax.while_loop(lambda carry: carry[3].any(), decide_one, start)[1]) ** 3
 
@@ -138,7 +138,7 @@ def log_gamma(key: Array, shapes: Array) -> Array:
     """Logarithms of Gamma variates of any positive shapes, which would underflow for small ones."""
     small = shapes < 1
     # Gamma(a) has the law of Gamma(a + 1) U^(1/a). No group of the sampler reads this row.
-    words = random_words(key, np.uint32(2**32 - 1), np.arange(shapes.size).reshape(shapes.shape))
+    words = random_bits(key, np.uint32(2**32 - 1), np.arange(shapes.size).reshape(shapes.shape))
     shrinkage = jnp.where(small, jnp.log1p(-uniform_from(words)) / shapes, 0)
     return jnp.log(gamma_from_one_up(key, jnp.where(small, shapes + 1, shapes))) + shrinkage
 

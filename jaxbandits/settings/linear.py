@@ -11,12 +11,12 @@ from jax import Array
 
 from jaxbandits.core.checks import FINITE, Interval, float_array, is_traced, namespace
 from jaxbandits.core.comparators import Tracker
-from jaxbandits.core.domains import ConvexSet, Simplex
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Decision, Learner
 from jaxbandits.core.module import Module
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.units import Signal
+from jaxbandits.settings.domains import ConvexSet, Simplex
 
 # A direction this much thinner than the widest is taken for rounding, such as that of float32 data.
 THINNEST = 1e-6

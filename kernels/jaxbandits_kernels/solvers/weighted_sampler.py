@@ -20,14 +20,14 @@ _MOST_IN_ONE_BLOCK = 64
 _MOST_WITHOUT_BITS, _WORD = 16, 32
 
 
-class Urn(NamedTuple):
+class WeightedSampler(NamedTuple):
     """Weights, with the sum of each block, so that a change of one weight reads no other block."""
 
     weights: Array
     subtotals: Array | None
 
     @classmethod
-    def of(cls, weights: Array) -> "Urn":
+    def of(cls, weights: Array) -> "WeightedSampler":
         if len(weights) <= _MOST_IN_ONE_BLOCK:
             return cls(weights, None)
         # Computed once, and not again for each of their readers.
@@ -38,12 +38,12 @@ class Urn(NamedTuple):
     def total(self) -> Array:
         return (self.weights if self.subtotals is None else self.subtotals).sum()
 
-    def with_weight(self, index: Array, weight: Array) -> "Urn":
+    def with_weight(self, index: Array, weight: Array) -> "WeightedSampler":
         weights = put(self.weights, index, weight)
         if self.subtotals is None:
-            return Urn(weights, None)
+            return WeightedSampler(weights, None)
         block = jax.lax.div(index, jnp.asarray(_block_size(weights), index.dtype))
-        return Urn(weights, put(self.subtotals, block, _checked_sum(_block(weights, block)[1])))
+        return WeightedSampler(weights, put(self.subtotals, block, _checked_sum(_block(weights, block)[1])))
 
     def index_at(self, fraction: ArrayLike) -> Array:
         """Invert the distribution function at `fraction`, in [0, 1).

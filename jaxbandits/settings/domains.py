@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits.core.checks import FINITE, POSITIVE, Domain, is_traced, namespace, whole_number
+from jaxbandits.core.checks import FINITE, POSITIVE, FieldRange, is_traced, namespace, whole_number
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import Module, real
 from jaxbandits_kernels.solvers import quadratic
@@ -50,9 +50,9 @@ class ConvexSet(Module, ABC):
         """The same set with its origin in the middle, wherever zero lies."""
         return self
 
-    def domain_of(self, name: str) -> Domain:
+    def range_of(self, name: str) -> FieldRange:
         """A search for a bad instance would only inflate the set, so it moves only if named."""
-        return (super().domain_of(name) or Domain(FINITE))._replace(is_indirect=True)
+        return (super().range_of(name) or FieldRange(FINITE))._replace(is_indirect=True)
 
     def _vector(self, name: str, values: ArrayLike) -> Array:
         if np.shape(vector := jnp.asarray(values, float)) != (self.size,):

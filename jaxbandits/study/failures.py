@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.streams import Draws, run_words, seed_words
+from jaxbandits.core.streams import Draws, run_key_data, seed_key_data
 from jaxbandits.engine.devices import on_host
 from jaxbandits.engine.game import Game
 from jaxbandits.results.result import Result
@@ -29,7 +29,7 @@ def refuse_drawn_instance(game: Game, seed: int, run: int) -> None:
     """Start a failed run's world again without tracing, so that a check that it failed can say why."""
     try:
         with on_host():
-            game.world.init(Draws(run_words(seed_words(seed), run), jnp.int32(0)))
+            game.world.init(Draws(run_key_data(seed_key_data(seed), run), jnp.int32(0)))
     except InputError as error:
         raise InputError(f"The instance drawn for run {run} is not valid. {error}") from None
 

@@ -6,12 +6,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxbandits.core.streams import seed_words
-from jaxbandits.engine.backend import LEGS, Backend, Compiled, by_run, in_float64
+from jaxbandits.core.streams import seed_key_data
+from jaxbandits.engine.backends.interface import LEGS, Backend, Compiled, by_run, in_float64
 from jaxbandits.engine.game import Game
 from jaxbandits.results.curves import GroupSums
 from jaxbandits_kernels import fused
-from jaxbandits_kernels.solvers.numerics import Wide
+from jaxbandits_kernels.solvers.numerics import KahanSum
 
 # The runs are compared after each of these rounds, until that has taken this long.
 _ROUNDS, _SECONDS = (4, 16, 64, 256, 1024), 0.05
@@ -30,7 +30,7 @@ def fault_of(on_gpus: Backend, on_cpu: Backend, game: Game, precision: str) -> s
 
 
 def _difference(on_gpus: Backend, place: int, cpu: Compiled, game: Game, precision: str) -> str | None:
-    gpu, seed = on_gpus.compiled(0, place), seed_words(0)
+    gpu, seed = on_gpus.compiled(0, place), seed_key_data(0)
     runs = np.arange(min(2 * gpu.width, on_gpus.largest_block), dtype=np.uint32)
     # One tile of the CPU plays runs from all over the GPU's tiles.
     compared = np.linspace(0, runs[-1], cpu.width).astype(np.uint32)
@@ -53,7 +53,7 @@ def _difference(on_gpus: Backend, place: int, cpu: Compiled, game: Game, precisi
 
 def _reduces_rightly(gpu: Compiled, precision: str) -> bool:
     assert gpu.reduce is not None
-    regrets = Wide(*np.random.default_rng(0).normal(size=(2, 3, LEGS, gpu.width)).astype(precision))
+    regrets = KahanSum(*np.random.default_rng(0).normal(size=(2, 3, LEGS, gpu.width)).astype(precision))
     _, sums, final = gpu.reduce(gpu.place(regrets))
     curves = in_float64(regrets)
     return _are_equal((sums, final), (GroupSums.of(curves), curves[:, -1]))

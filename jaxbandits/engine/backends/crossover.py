@@ -7,8 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from jaxbandits.engine.backend import Form
-from jaxbandits.engine.fusing import Programs, trace_programs
+from jaxbandits.engine.backends.fused import Programs, trace_programs
+from jaxbandits.engine.backends.interface import Form
 from jaxbandits_kernels.fused import planning
 from jaxbandits_kernels.fused.cpu import vector_bits
 

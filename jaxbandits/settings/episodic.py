@@ -13,8 +13,8 @@ from jaxbandits.core.comparators import Tracker
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import static
 from jaxbandits.core.problem import SUM_TOLERANCE, Problem
-from jaxbandits.core.transitions import Kernel, Moves, few_moves
-from jaxbandits_kernels.solvers.numerics import Wide, take
+from jaxbandits.settings.transitions import Kernel, Moves, few_moves
+from jaxbandits_kernels.solvers.numerics import KahanSum, take
 
 # Each copy of an MDP divides its rows by their sums again, which moves their last digits.
 _ROUNDING = 1e-12
@@ -81,19 +81,21 @@ class BestPolicy(Tracker):
     starts: tuple[int, ...] = static()
     shape: tuple[int, ...] = static()
 
-    def init(self) -> Wide:
-        return Wide.zeros((len(self.starts), *self.shape))
+    def init(self) -> KahanSum:
+        return KahanSum.zeros((len(self.starts), *self.shape))
 
-    def update(self, totals: Wide, by_action: EpisodeGaps, excess_of: Callable[[Array], Array]) -> Wide:
+    def update(
+        self, totals: KahanSum, by_action: EpisodeGaps, excess_of: Callable[[Array], Array]
+    ) -> KahanSum:
         is_start = jnp.array(self.starts, jnp.int32) == by_action.first_state
         return totals.plus(jnp.where(is_start[:, None, None, None], by_action.gaps[None], 0))
 
-    def total(self, totals: Wide) -> Wide:
+    def total(self, totals: KahanSum) -> KahanSum:
         def least(start: tuple[Array, Array]) -> Array:
             return take(least_costs(self.transitions, start[1], self.shape[0])[0], start[0]).min()
 
         best = jax.lax.map(least, (jnp.array(self.starts, jnp.int32), totals.high + totals.low)).sum()
-        return Wide(best, jnp.zeros_like(best))
+        return KahanSum(best, jnp.zeros_like(best))
 
 
 class EpisodicProblem(Problem, kw_only=True):

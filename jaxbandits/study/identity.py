@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 
-from jaxbandits.engine.digest import round_digest
+from jaxbandits.engine.fingerprint import round_digest
 from jaxbandits.engine.game import Game
 from jaxbandits.results.layout import Entry, Study, library_versions
 

@@ -13,11 +13,20 @@ from typing import Any, NamedTuple
 import jax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxbandits.engine.backend import LEGS, Backend, Compiled, Form, Reduction, advance, in_float64, start
-from jaxbandits.engine.digest import all_equations, traced_round
+from jaxbandits.engine.backends.interface import (
+    LEGS,
+    Backend,
+    Compiled,
+    Form,
+    Reduction,
+    advance,
+    in_float64,
+    start,
+)
+from jaxbandits.engine.fingerprint import all_equations, traced_round
 from jaxbandits.engine.precision import computing_in
 from jaxbandits.results.curves import GROUP, GroupSums
-from jaxbandits_kernels.solvers.numerics import Wide, stored
+from jaxbandits_kernels.solvers.numerics import KahanSum, stored
 
 
 class Tuning(NamedTuple):
@@ -162,14 +171,14 @@ def compile_tile(form: Form, tuning: Tuning, width: int, device: Any) -> Compile
     return Compiled(starting, advancing, partial(jax.device_put, device=device), width, reduce)
 
 
-def _reduce(regrets: Wide) -> Reduction:
+def _reduce(regrets: KahanSum) -> Reduction:
     with jax.enable_x64(True):
         return _reduce_in_float64(regrets)
 
 
 @jax.jit
-def _reduce_in_float64(regrets: Wide) -> Reduction:
-    groups = Wide(*(part.reshape(LEGS, -1, GROUP).swapaxes(0, 1) for part in regrets))
+def _reduce_in_float64(regrets: KahanSum) -> Reduction:
+    groups = KahanSum(*(part.reshape(LEGS, -1, GROUP).swapaxes(0, 1) for part in regrets))
     curves = in_float64(groups)
     # Unless they are stored, XLA would fuse the squares with their sum, and round otherwise than the host.
     return Reduction(groups, GroupSums.of(curves, stored), curves[:, -1])

@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core.checks import FINITE, POSITIVE, float_array, is_traced
-from jaxbandits.core.domains import Movable
 from jaxbandits.core.errors import InputError
+from jaxbandits.settings.domains import Movable
 from jaxbandits_kernels.solvers import quadratic
 
 _MOST_PROXIMAL_STEPS = 100

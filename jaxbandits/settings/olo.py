@@ -8,13 +8,13 @@ from jax import Array
 
 from jaxbandits.core.checks import is_traced
 from jaxbandits.core.comparators import Tracker
-from jaxbandits.core.domains import ConvexSet
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Learner
 from jaxbandits.core.module import describe
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.units import Signal
-from jaxbandits_kernels.solvers.numerics import Wide
+from jaxbandits.settings.domains import ConvexSet
+from jaxbandits_kernels.solvers.numerics import KahanSum
 
 
 class _BestEachRound(Tracker):
@@ -24,20 +24,20 @@ class _BestEachRound(Tracker):
         # The least loss does not change, to first order, as the minimiser moves.
         return self.domain.linear_minimiser(jax.lax.stop_gradient(loss))
 
-    def update(self, totals: Wide, by_action: Array, excess_of: Callable[[Array], Array]) -> Wide:
+    def update(self, totals: KahanSum, by_action: Array, excess_of: Callable[[Array], Array]) -> KahanSum:
         return totals.plus(self.best_against(by_action) @ by_action)
 
 
 class _BestPoint(_BestEachRound):
-    def init(self) -> Wide:
-        return Wide.zeros(self.domain.size)
+    def init(self) -> KahanSum:
+        return KahanSum.zeros(self.domain.size)
 
-    def update(self, totals: Wide, by_action: Array, excess_of: Callable[[Array], Array]) -> Wide:
+    def update(self, totals: KahanSum, by_action: Array, excess_of: Callable[[Array], Array]) -> KahanSum:
         return totals.plus(by_action)
 
-    def total(self, totals: Wide) -> Wide:
+    def total(self, totals: KahanSum) -> KahanSum:
         best = self.best_against(totals.high)
-        return Wide(best @ totals.high, best @ totals.low)
+        return KahanSum(best @ totals.high, best @ totals.low)
 
 
 class DomainProblem(Problem, kw_only=True):

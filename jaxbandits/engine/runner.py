@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from jaxbandits.engine.backend import LEGS, Backend, Compiled, round_up
+from jaxbandits.engine.backends.interface import LEGS, Backend, Compiled, round_up
 from jaxbandits.engine.game import Game
 from jaxbandits.engine.precision import computing_in
 from jaxbandits.engine.recorder import Recorder

@@ -15,7 +15,7 @@ import jax
 from jax._src.distributed import global_state
 
 from jaxbandits.core.errors import InputError
-from jaxbandits.engine.blocks import RunFailed
+from jaxbandits.engine.runner import RunFailed
 from jaxbandits.results.archive import packed, unpacked
 from jaxbandits.results.curves import GROUP, Block, Reduced, compressed
 

@@ -8,10 +8,19 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxbandits.engine.backend import LEGS, Backend, Compiled, Form, Reduction, advance, in_float64, start
+from jaxbandits.engine.backends.interface import (
+    LEGS,
+    Backend,
+    Compiled,
+    Form,
+    Reduction,
+    advance,
+    in_float64,
+    start,
+)
 from jaxbandits.results.curves import GROUP, GroupSums
 from jaxbandits_kernels import fused
-from jaxbandits_kernels.solvers.numerics import Wide
+from jaxbandits_kernels.solvers.numerics import KahanSum
 
 # The most runs, and bytes of their state, in a block on a CPU.
 _CPU_BLOCK_RUNS, _CPU_BLOCK_BYTES = 4096, 2**24
@@ -129,20 +138,20 @@ def fuse_for_gpus(form: Form, devices: tuple[Any, ...]) -> GpuKernels | str:
 
 
 @lru_cache(maxsize=64)
-def _reducer(gpu: fused.Gpu, precision: str) -> Callable[[Wide], Reduction]:
+def _reducer(gpu: fused.Gpu, precision: str) -> Callable[[KahanSum], Reduction]:
     """A thread takes the sums of one group at one leg, in the order in which the host would."""
 
-    def kernel(function: Callable[[Wide], Any], size: int, width: int) -> fused.GpuKernel:
+    def kernel(function: Callable[[KahanSum], Any], size: int, width: int) -> fused.GpuKernel:
         part: Any = jax.ShapeDtypeStruct((size,), precision)
         with jax.enable_x64(True):
-            traced = fused.Traced(lambda _, regrets: function(in_float64(regrets)), (), Wide(part, part))
+            traced = fused.Traced(lambda _, regrets: function(in_float64(regrets)), (), KahanSum(part, part))
         return fused.GpuKernel(traced, width, gpu)
 
     take_sums, take_final = kernel(GroupSums.of, GROUP, 1), kernel(lambda legs: legs[-1], LEGS, GROUP)
 
-    def reduce(regrets: Wide) -> Reduction:
+    def reduce(regrets: KahanSum) -> Reduction:
         groups = len(regrets.high)
-        sums = take_sums((), Wide(*(part.reshape(groups * LEGS, GROUP, 1) for part in regrets)))
+        sums = take_sums((), KahanSum(*(part.reshape(groups * LEGS, GROUP, 1) for part in regrets)))
         return Reduction(
             regrets, GroupSums(*(part.reshape(groups, LEGS) for part in sums)), take_final((), regrets)
         )

@@ -11,20 +11,20 @@ from jaxbandits.core.comparators import Comparator
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.learner import Learner
 from jaxbandits.core.module import describe, in_precision
-from jaxbandits.core.streams import seed_words
-from jaxbandits.engine import hosts, identity, memory
-from jaxbandits.engine.backend import Backend, Form
-from jaxbandits.engine.blocks import Player, RunFailed
-from jaxbandits.engine.dispatch import Load, Request, choose_backend
-from jaxbandits.engine.failures import Failure, NumericalError, refuse_drawn_instance
+from jaxbandits.core.streams import seed_key_data
+from jaxbandits.engine.backends.choice import Load, Request, choose_backend
+from jaxbandits.engine.backends.interface import Backend, Form
 from jaxbandits.engine.game import Game
 from jaxbandits.engine.precision import choose_precision, computing_in
-from jaxbandits.engine.progress import progress_bar
+from jaxbandits.engine.runner import Player, RunFailed
 from jaxbandits.results.archive import unpacked
 from jaxbandits.results.curves import Curves
 from jaxbandits.results.folder import Folder
 from jaxbandits.results.layout import Entry, Study, assemble
 from jaxbandits.results.result import Result
+from jaxbandits.study import hosts, identity, memory
+from jaxbandits.study.failures import Failure, NumericalError, refuse_drawn_instance
+from jaxbandits.study.progress import progress_bar
 
 
 class _Plan(NamedTuple):
@@ -137,7 +137,9 @@ class Conductor:
             progress_bar(label, len(runs) * study.horizon, wanted, "rounds") as report,
             folder.storing(label, curves) if folder else nullcontext(lambda: None) as after_block,
         ):
-            player = Player(game, backend, entry.precision, seed_words(study.seed), study.checkpoints, report)
+            player = Player(
+                game, backend, entry.precision, seed_key_data(study.seed), study.checkpoints, report
+            )
             play = partial(player.curves, kept=kept, threads=self.threads, block_size=self.block_size)
             sharing = hosts.Sharing(backend.capacity(self.threads, self.block_size), backend.width, kept)
             shared = hosts.shared_out(play, runs, sharing, lambda runs: report(runs * study.horizon))

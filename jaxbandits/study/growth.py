@@ -12,11 +12,11 @@ from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import describe
 from jaxbandits.engine.devices import platform_of
-from jaxbandits.engine.hosts import from_leader
-from jaxbandits.engine.lineup import Learners, labelled, require_fit
-from jaxbandits.engine.simulate import simulate
 from jaxbandits.results.folder import claim_for_horizons
 from jaxbandits.results.growth import Growth
+from jaxbandits.study.hosts import from_leader
+from jaxbandits.study.learners import Learners, labelled, require_fit
+from jaxbandits.study.simulate import simulate
 
 
 def folder_for(out: str | os.PathLike[str], horizon: int) -> Path:

@@ -11,17 +11,17 @@ from jaxbandits.core.comparators import Comparator
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.core.module import describe
-from jaxbandits.core.streams import seed_words
-from jaxbandits.engine import hosts
-from jaxbandits.engine.blocks import available_cores
-from jaxbandits.engine.conductor import Conductor
-from jaxbandits.engine.dispatch import Request
-from jaxbandits.engine.lineup import Learners, labelled, require_fit
+from jaxbandits.core.streams import seed_key_data
+from jaxbandits.engine.backends.choice import Request
 from jaxbandits.engine.precision import PRECISIONS
-from jaxbandits.engine.stopping import until_precise
+from jaxbandits.engine.runner import available_cores
 from jaxbandits.results.folder import Folder
 from jaxbandits.results.layout import Study
 from jaxbandits.results.result import Result
+from jaxbandits.study import hosts
+from jaxbandits.study.learners import Learners, labelled, require_fit
+from jaxbandits.study.runner import Conductor
+from jaxbandits.study.stopping import until_precise
 
 MAX_RUNS = 10**9
 MAX_CHECKPOINTS = 10_000
@@ -86,7 +86,7 @@ def simulate(
         (2, 1000)
     """
     horizon, runs = whole_number("horizon", horizon, 1), whole_number("runs", runs, 1, MAX_RUNS)
-    seed_words(seed)
+    seed_key_data(seed)
     rounds, lineup = _checkpoints(checkpoints, horizon), labelled(learners)
     one_of("precision", precision, PRECISIONS)
     conductor = Conductor(

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxbandits_kernels.solvers.urn import Urn, any_at, largest_at
+from jaxbandits_kernels.solvers.weighted_sampler import WeightedSampler, any_at, largest_at
 from tests.kernels.fusing import run_fused
 
 # One block; whole blocks; and a short last block, with more blocks than are unrolled.
@@ -24,7 +24,9 @@ def test_each_entry_gets_its_share_of_the_fractions(size):
     changed = np.append(weights[:-1].astype(int), 5)
 
     def draw(fraction):
-        return Urn.of(jnp.asarray(weights)).with_weight(jnp.int32(size - 1), 5.0).index_at(fraction)
+        return (
+            WeightedSampler.of(jnp.asarray(weights)).with_weight(jnp.int32(size - 1), 5.0).index_at(fraction)
+        )
 
     for found in on_both_back_ends(draw, evenly_spread(changed.sum())):
         np.testing.assert_array_equal(found, np.repeat(np.arange(size), changed))
@@ -41,14 +43,14 @@ def test_ties_share_the_fractions(size):
 
 def test_a_bad_entry_in_any_block_gives_no_index():
     rows = np.where(np.eye(101, dtype=bool), np.array([np.nan, -0.5, np.inf])[:, None, None], 1)
-    drawn = jax.jit(jax.vmap(lambda row: Urn.of(row).index_at(0.5)))(rows.reshape(-1, 101))
+    drawn = jax.jit(jax.vmap(lambda row: WeightedSampler.of(row).index_at(0.5)))(rows.reshape(-1, 101))
     assert (drawn == -1).all() and (jax.jit(jax.vmap(lambda row: largest_at(0.5, row)))(rows[0]) == -1).all()
 
 
 def test_a_tiny_weight_at_the_start_of_a_block_is_not_inflated():
     weights = np.zeros(100, "float32")
     weights[[0, 50, 51]] = 0.5, 1e-10, 0.5
-    assert jax.jit(Urn.index_at)(Urn.of(weights), 0.5) == 51
+    assert jax.jit(WeightedSampler.index_at)(WeightedSampler.of(weights), 0.5) == 51
 
 
 def test_equal_shares():

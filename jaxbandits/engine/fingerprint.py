@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.extend.core import Literal, jaxprs_in_params
 
-from jaxbandits.core.streams import seed_words
+from jaxbandits.core.streams import seed_key_data
 from jaxbandits.engine.parts import is_built_in, parts_of
 from jaxbandits_kernels.fused.program import host_array
 
@@ -32,7 +32,7 @@ def traced_round(game: Any) -> Any:
         state = game.play(game.start(words), words[0].astype(np.int32))[0]
         return state, game.regret(state)
 
-    return jax.make_jaxpr(first_round)(game, seed_words(0))
+    return jax.make_jaxpr(first_round)(game, seed_key_data(0))
 
 
 def all_equations(jaxpr: Any) -> Iterator[Any]:

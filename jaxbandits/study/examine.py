@@ -10,7 +10,7 @@ from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Learner
 from jaxbandits.core.module import describe, in_precision
-from jaxbandits.engine.dispatch import Request
+from jaxbandits.engine.backends.choice import Request
 from jaxbandits.engine.game import Game
 from jaxbandits.engine.precision import computing_in
 from jaxbandits.engine.recording import recorded_run

@@ -14,7 +14,7 @@ from jaxbandits.core.comparators import BestSequence, Tracker
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Learner
 from jaxbandits.core.problem import Problem, Setting
-from jaxbandits_kernels.solvers.numerics import Wide, put, take
+from jaxbandits_kernels.solvers.numerics import KahanSum, put, take
 
 _MOST_MAPS_TO_LIST = 2**16
 
@@ -106,7 +106,7 @@ def cell(table: Array, row: Array, column: Array) -> Array:
 class _BestPolicies(BestSequence):
     policies: Array
 
-    def update(self, totals: Wide, by_action: Any, excess_of: Callable[[Array], Array]) -> Wide:
+    def update(self, totals: KahanSum, by_action: Any, excess_of: Callable[[Array], Array]) -> KahanSum:
         context, excesses = by_action
         return super().update(totals, excesses[jnp.take(self.policies, context, axis=1)], excess_of)
 
@@ -115,13 +115,13 @@ class _BestMap(Tracker):
     contexts: int
     actions: int
 
-    def init(self) -> Wide:
-        return Wide.zeros((self.contexts, self.actions))
+    def init(self) -> KahanSum:
+        return KahanSum.zeros((self.contexts, self.actions))
 
-    def update(self, totals: Wide, by_action: Any, excess_of: Callable[[Array], Array]) -> Wide:
+    def update(self, totals: KahanSum, by_action: Any, excess_of: Callable[[Array], Array]) -> KahanSum:
         context, excesses = by_action
         return put(totals, context, take(totals, context).plus(excesses))
 
-    def total(self, totals: Wide) -> Wide:
+    def total(self, totals: KahanSum) -> KahanSum:
         best = totals.minimum()
-        return Wide(best.high.sum(), best.low.sum())
+        return KahanSum(best.high.sum(), best.low.sum())

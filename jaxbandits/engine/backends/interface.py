@@ -15,12 +15,12 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core.module import shapes_of
-from jaxbandits.core.streams import run_words
-from jaxbandits.engine.digest import cache_key
+from jaxbandits.core.streams import run_key_data
+from jaxbandits.engine.fingerprint import cache_key
 from jaxbandits.engine.game import Game, RunState
 from jaxbandits.results.curves import GroupSums
 from jaxbandits_kernels.fused.program import host_array
-from jaxbandits_kernels.solvers.numerics import Wide
+from jaxbandits_kernels.solvers.numerics import KahanSum
 
 # One call of `advance` plays up to this many legs, and reports the regret at the end of each.
 LEGS = 32
@@ -33,20 +33,20 @@ def _for_one_run(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
 def start(shared: tuple[Game, Array], run: Array, lift: Callable[..., Any] = _for_one_run) -> RunState:
     """`lift` turns a function of one run's arrays into a function of a tile's."""
     game, seed = shared
-    return lift(lambda run: game.start(run_words(seed, run)))(run)
+    return lift(lambda run: game.start(run_key_data(seed, run)))(run)
 
 
 def advance(
     shared: tuple[Game, Array, Array],
     state: RunState,
     lift: Callable[..., Any] = _for_one_run,
-) -> tuple[RunState, Wide]:
+) -> tuple[RunState, KahanSum]:
     game, first_round, stops = shared
 
     def play(t: Array, state: RunState) -> RunState:
         return lift(lambda state: game.play(state, t)[0])(state)
 
-    def leg(carry: tuple[Array, RunState], stop: Array) -> tuple[tuple[Array, RunState], Wide]:
+    def leg(carry: tuple[Array, RunState], stop: Array) -> tuple[tuple[Array, RunState], KahanSum]:
         state = jax.lax.fori_loop(carry[0], stop, play, carry[1])
         return (stop, state), lift(game.regret)(state)
 
@@ -60,7 +60,7 @@ def by_run(tiles: Any) -> np.ndarray:
     return array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])
 
 
-def in_float64(regrets: Wide) -> Any:
+def in_float64(regrets: KahanSum) -> Any:
     return regrets.high.astype(np.float64) + regrets.low.astype(np.float64)
 
 
@@ -107,7 +107,7 @@ class Reduction(NamedTuple):
     """A call's regrets in groups of runs, still on the device."""
 
     # (groups, legs, runs)
-    regrets: Wide
+    regrets: KahanSum
     # (groups, legs)
     sums: GroupSums
     # (groups, runs), at the last leg
@@ -118,12 +118,12 @@ class Compiled(NamedTuple):
     """`start` and `advance` on one device, for tiles of `width` runs."""
 
     start: Callable[[Any, Any], RunState]
-    advance: Callable[[Any, RunState], tuple[RunState, Wide]]
+    advance: Callable[[Any, RunState], tuple[RunState, KahanSum]]
     # Puts the game where `start` and `advance` can read it without a copy.
     place: Callable[[Any], Any]
     width: int
     # Lets few numbers reach the host. None where the host reduces the curves itself.
-    reduce: Callable[[Wide], Reduction] | None = None
+    reduce: Callable[[KahanSum], Reduction] | None = None
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from jaxbandits.core.errors import InputError, one_of
-from jaxbandits.engine.backend import Backend, Form
-from jaxbandits.engine.crossover import gpu_is_faster
+from jaxbandits.engine.backends.crossover import gpu_is_faster
+from jaxbandits.engine.backends.fused import fuse_for_cpu, fuse_for_gpus
+from jaxbandits.engine.backends.interface import Backend, Form
+from jaxbandits.engine.backends.self_check import fault_of
+from jaxbandits.engine.backends.xla import compile_xla
 from jaxbandits.engine.devices import local_devices, platform_of
-from jaxbandits.engine.fusing import fuse_for_cpu, fuse_for_gpus
 from jaxbandits.engine.game import Game
-from jaxbandits.engine.self_check import fault_of
-from jaxbandits.engine.xla import compile_xla
 
 BACKENDS = ("auto", "fused", "xla")
 

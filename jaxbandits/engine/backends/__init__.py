@@ -1,0 +1,1 @@
+"""The ways to compile a game for many runs, and the choice among them."""

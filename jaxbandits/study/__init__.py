@@ -1,0 +1,1 @@
+"""Studies: their arguments, their folders, and the hosts that share them."""
