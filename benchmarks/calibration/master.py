@@ -1,4 +1,4 @@
-"""Chooses each base's `master_constants`, on worlds that no test or page shows. Name bases to do only those.
+"""Chooses the rows of `MASTER_CONSTANTS`, on worlds that no test or page shows. Name bases to do only those.
 
 1. The base's bonus is the least with which Test 1 finds little evidence in any stationary run.
 2. The schedule is that of least regret on staircases, as a share of the bare base's.
@@ -13,7 +13,7 @@ import numpy as np
 
 import jaxbandits as jb
 from benchmarks.calibration.master_worlds import PAIRINGS, Maker, endings, staircase
-from jaxbandits.reductions.nonstationary import constants
+from jaxbandits.reductions import calibration
 
 HORIZON, SEED, SIZES = 100_000, 100, (2, 6)
 RUNS = {10_000: 128, 100_000: 32, 1_000_000: 16}
@@ -53,13 +53,13 @@ def staircases(make: Maker) -> list[jb.Environment]:
 
 def wrapped(base: jb.Learner, chosen: dict[str, float], env: jb.Environment, horizon: int) -> jb.Learner:
     problem = env.problem(base.setting, horizon)
-    pace = constants.natural_pace(base.resolve(problem), problem)
-    return jb.reductions.Master(base, **constants.practical(chosen, problem, pace))
+    pace = calibration.natural_pace(base.resolve(problem), problem)
+    return jb.reductions.Master(base, **calibration.practical_constants(chosen, problem, pace))
 
 
 def calibrate(name: str) -> dict[str, float]:
     (bare, make), share = PAIRINGS[name], 2 if name in SLOW else 1
-    chosen, fields = constants.CAUTIOUS | {"factor1": NEVER, "factor2": NEVER}, {}
+    chosen, fields = calibration.CAUTIOUS | {"factor1": NEVER, "factor2": NEVER}, {}
     fixed = FIXED.get(name, {})
 
     def greatest_evidence(horizon: int, enough: float = NEVER) -> np.ndarray:

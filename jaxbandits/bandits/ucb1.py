@@ -1,7 +1,5 @@
 """UCB1."""
 
-from typing import ClassVar
-
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -42,7 +40,6 @@ class UCB1(IndexPolicy):
 
     c: float = real(NON_NEGATIVE, default=2.0)
     sigma: float | None = real(POSITIVE, default=None)
-    master_constants: ClassVar = {"frequency": 0.6, "shortest": 14, "factor1": 0.22, "factor2": 5}
 
     @property
     def signal(self) -> Signal:

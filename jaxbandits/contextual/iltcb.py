@@ -61,13 +61,6 @@ class ILTCB(Planning, WithPolicyOracle, kw_only=True):
         "published": {"psi": 100.0, "exploration": 1.0, "growth": 2.0, "optimism": 1.0},
         "practical": {"psi": 3.0, "exploration": 0.03, "growth": 1.25, "optimism": 0.6},
     }
-    master_constants: ClassVar = {
-        "frequency": 0.6,
-        "shortest": 7.9,
-        "factor1": 0.26,
-        "factor2": 5.8,
-        "optimism": 0.9,
-    }
 
     def resolve(self, problem: Any) -> Self:
         return Planning.resolve(self._with_policies(problem), problem)

@@ -177,13 +177,6 @@ class FALCON(Planning, kw_only=True):
         "published": {"scale": 1.0, "growth": 2.0, "optimism": 1.0},
         "practical": {"scale": 200.0, "growth": 1.25, "optimism": 0.4},
     }
-    master_constants: ClassVar = {
-        "frequency": 0.6,
-        "shortest": 0.69,
-        "factor1": 0.24,
-        "factor2": 3.1,
-        "optimism": 0.6,
-    }
 
     def resolve(self, problem: Any) -> Self:
         learner = self if self.oracle else _with_ridge(self, problem)

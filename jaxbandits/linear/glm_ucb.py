@@ -94,13 +94,6 @@ class GLMUCB(Regression, kw_only=True):
         Ignored("scale", "power", radius=GIVEN),
         Ignored("delta", radius=GIVEN, unless_wrapped=True),
     )
-    master_constants: ClassVar = {
-        "frequency": 0.6,
-        "shortest": 6.1,
-        "factor1": 0.61,
-        "factor2": 2.7,
-        "scale": 0.35,
-    }
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -85,15 +85,6 @@ class OFUL(CentredRewards, Regression, kw_only=True):
         Ignored("norm", "scale", "caution", radius=GIVEN),
         Ignored("delta", radius=GIVEN, unless_wrapped=True),
     )
-    cobe_scale: ClassVar[float] = 0.01
-    master_constants: ClassVar = {
-        "frequency": 0.6,
-        "shortest": 3.3,
-        "factor1": 0.24,
-        "factor2": 2,
-        "scale": 1.5,
-        "caution": 1e9,
-    }
 
     @property
     def gains_from_float32(self) -> bool:

@@ -98,7 +98,6 @@ class PhasedElimination(CentredRewards, OnFixedSet, WithConstants, kw_only=True)
     corruption: float | None = real(NON_NEGATIVE, default=None)
     excluded: Any = None
     overridden = (*CentredRewards.overridden, Ignored("c", "delta", threshold=GIVEN))
-    cobe_scale: ClassVar[float] = 0.01
 
     @property
     def _is_robust_form(self) -> bool:

@@ -67,7 +67,6 @@ class VOFUL(ClippedTests, TakesCentredLosses, LinearLearner, kw_only=True):
     candidates: Any = None
     intercept: Any = None
     tests: Any = None
-    cobe_scale: ClassVar[float] = 0.01
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
         "practical": {"c": 0.4},
         "published": {"c": 200.0},

@@ -54,7 +54,6 @@ class GOLF(OverValueClass):
     """
 
     dimension: float = real(POSITIVE, default=None)
-    cobe_scale: ClassVar[float] = 0.1
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {"practical": {"c": 0.15}, "published": {"c": 16}}
 
     def resolve(self, problem: Any) -> Self:

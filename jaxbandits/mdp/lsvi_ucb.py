@@ -79,18 +79,9 @@ class LSVIUCB(Optimist):
         Ignored("delta", log_factor=GIVEN),
         Ignored("delta", "log_factor", beta=GIVEN, unless_wrapped=True),
     )
-    cobe_scale: ClassVar[float] = 0.01
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
         "practical": {"bernstein": 0.35, "regulariser": 0.01},
         "published": {"bonus": 1, "regulariser": 1},
-    }
-    master_constants: ClassVar = {
-        "frequency": 0.6,
-        "shortest": 0.75,
-        "factor1": 0.23,
-        "factor2": 1.1,
-        "bernstein": 1.6,
-        "steps": 2,
     }
 
     def resolve(self, problem: Problem) -> Self:

@@ -68,14 +68,6 @@ class QUCB(TabularOptimist):
         "practical": {"bernstein": 0.4},
         "published": {"bonus": 1},
     }
-    master_constants: ClassVar = {
-        "frequency": 0.6,
-        "shortest": 0.1,
-        "factor1": 0.8,
-        "factor2": 0.66,
-        "bernstein": 0.9,
-        "steps": 3,
-    }
 
     def resolve(self, problem: Problem) -> Self:
         events = problem.states * problem.actions * problem.horizon * problem.steps

@@ -86,18 +86,9 @@ class UCBVI(TabularOptimist):
 
     corruption: float | None = real(NON_NEGATIVE, default=None)
     excluded: Any = None
-    cobe_scale: ClassVar[float] = 0.01
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
         "practical": {"bernstein": 0.35},
         "published": {"bonus": 7},
-    }
-    master_constants: ClassVar = {
-        "frequency": 0.6,
-        "shortest": 0.27,
-        "factor1": 0.23,
-        "factor2": 1.3,
-        "bernstein": 1.6,
-        "steps": 3,
     }
 
     def __post_init__(self) -> None:

@@ -50,7 +50,6 @@ class VARLin(ClippedTests, OverValueClass):
 
     # Filled in by `resolve`: for each step, each clip(2^k ⟨φ, ξ⟩) as a (states, actions) table.
     tests: Any = None
-    cobe_scale: ClassVar[float] = 0.02
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
         "practical": {"c": 0.4},
         "published": {"c": 200},

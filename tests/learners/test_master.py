@@ -9,6 +9,7 @@ import jaxbandits as jb
 from benchmarks.calibration.master_worlds import PAIRINGS, endings, staircase
 from jaxbandits.core.streams import ACT, INIT, UPDATE, Draws, run_key_data, seed_key_data
 from jaxbandits.reductions import Master, Restart
+from jaxbandits.reductions.calibration import MASTER_CONSTANTS
 from jaxbandits.reductions.nonstationary.schedule import SCHEDULE_ROW
 from jaxbandits_kernels.solvers.samplers import random_bits, uniform, uniform_from
 from tests.helpers import assert_mean, cpu_only, history, regrets, stderr
@@ -274,12 +275,23 @@ def test_a_tuned_base_keeps_its_values_and_gets_cautious_constants():
         for fields in ({}, {"bonus": 0.5}, {"constants": "published"})
     )
     assert (usual.base.bernstein, tuned.base.bonus, published.base.bonus) == (
-        jb.mdp.QUCB.master_constants["bernstein"],
+        MASTER_CONSTANTS[jb.mdp.QUCB]["bernstein"],
         0.5,
         1,
     )
     assert tuned.factor2 == published.factor2 > usual.factor2
     assert Master(jb.mdp.QUCB(), constants="published").resolve(problem).base.bernstein < usual.base.bernstein
+
+
+def test_a_subclass_has_its_parents_calibration_unless_it_declares_one(arms):
+    class Same(jb.bandits.UCB1):
+        pass
+
+    class Own(Same):
+        master_constants = {"factor1": 0.5}  # noqa: RUF012
+
+    problem = arms.problem("bandit", 1000)
+    assert [Master(base).resolve(problem).factor1 for base in (Same(), Own())] == [0.22, 0.5]
 
 
 @cpu_only

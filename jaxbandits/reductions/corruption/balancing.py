@@ -16,9 +16,8 @@ from jaxbandits.core.learner import Learner, WithConstants
 from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.wrapper import Wrapper
+from jaxbandits.reductions.calibration import cobe_scale
 
-# For a base with no calibration of its own.
-_USUAL_SCALE = 0.02
 _SET_BY_SCALE: dict[str, Any] = dict.fromkeys(("level_factor", "level_offset", "beta1", "beta3"), GIVEN)
 _ROBUST = {
     "corruption": "a field `corruption`, the level to withstand",
@@ -113,7 +112,7 @@ class Balancing(Wrapper, WithConstants):
             .with_defaults(
                 log_factor=xp.log(max(problem.horizon, 2) / self.delta),
                 c_max=2 * problem.steps if is_published_mdp else 1,
-                scale=getattr(base, "cobe_scale", _USUAL_SCALE),
+                scale=cobe_scale(base),
             )
         )
         return learner.with_defaults(

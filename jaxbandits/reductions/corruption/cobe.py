@@ -47,8 +47,9 @@ class Cobe(Balancing):
         base: A learner that is `jb.Robust`.
         delta: The confidence level δ. The base keeps its own.
         log_factor: Lg, in place of the value above.
-        scale: One factor on the allowances below. Published, it is 1. The practical one is the base's class
-            attribute `cobe_scale`, or 0.02. More costs more in an honest world, and withstands more at once.
+        scale: One factor on the allowances below. Published, it is 1. The practical one is calibrated for
+            each built-in base. For your own it is the class attribute `cobe_scale`, or 0.02. A larger one
+            costs more in an honest world, and withstands more at once.
         test_factor: Published, 8.
         level_factor: By default 1.25 min(1, 10 scale).
         level_spread: By default 8 scale.

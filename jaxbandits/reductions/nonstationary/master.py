@@ -14,12 +14,13 @@ from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.state_form import shaped_as
 from jaxbandits.core.wrapper import Wrapper
-from jaxbandits.reductions.nonstationary import constants, requirements, schedule
+from jaxbandits.reductions import calibration
+from jaxbandits.reductions.nonstationary import requirements, schedule
 from jaxbandits.reductions.nonstationary.instances import Instance, Instances
 from jaxbandits.reductions.nonstationary.stationarity import Record
 from jaxbandits_kernels.solvers.numerics import rarely
 
-_LENGTH = Interval(1, constants.LONGEST_BLOCK)
+_LENGTH = Interval(1, calibration.LONGEST_BLOCK)
 _USUAL_DELTA = 0.05
 
 
@@ -48,8 +49,8 @@ class Master(Wrapper):
     2. over the block's t rounds, the mean of g − reward is at least 3 `factor2` ρ(t).
 
     With the published constants, neither test can fail at a horizon that one can simulate. The practical ones
-    are the base's `master_constants`, which may also raise its default bonus. A base without them, or whose
-    bonus you have set, gets cautious ones.
+    are calibrated for each built-in base, and may also raise its default bonus. Your own class can declare
+    them as `master_constants`. A base without any, or whose bonus you have set, gets cautious ones.
 
     Args:
         base: A `jb.Optimistic` learner on bounded values. Every instance is tuned to the whole horizon.
@@ -106,14 +107,20 @@ class Master(Wrapper):
         if self.tests:
             requirements.check_testable(problem)
         base, chosen = (
-            constants.calibrated(self.base, problem) if self.constants == "practical" else (self.base, None)
+            calibration.calibrated_base(self.base, problem)
+            if self.constants == "practical"
+            else (self.base, None)
         )
         base = base.resolve(problem)
-        pace = constants.natural_pace(base, problem)
+        pace = calibration.natural_pace(base, problem)
         if chosen is None:
-            chosen = constants.published(problem, _USUAL_DELTA if self.delta is None else self.delta)
+            chosen = calibration.published_constants(
+                problem, _USUAL_DELTA if self.delta is None else self.delta
+            )
         else:
-            chosen = constants.practical(chosen, problem, pace if self.pace is None else self.pace)
+            chosen = calibration.practical_constants(
+                chosen, problem, pace if self.pace is None else self.pace
+            )
         learner = self.replace(base=base, problem=problem).with_defaults(**chosen)
         return learner.with_defaults(first_block=learner.shortest)
 
@@ -122,7 +129,7 @@ class Master(Wrapper):
 
     @property
     def _longest(self) -> int:
-        return min(1 << (self.problem.horizon - 1).bit_length(), constants.LONGEST_BLOCK)
+        return min(1 << (self.problem.horizon - 1).bit_length(), calibration.LONGEST_BLOCK)
 
     def _length(self, rounds: float) -> Array:
         return 1 << schedule.order_of(jnp.minimum(jnp.ceil(rounds), self._longest))
