@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -122,10 +123,11 @@ class Traced:
         """A kernel would read past the end of an array of another shape."""
         if not 0 < tiles <= self.most_tiles(width):
             raise ValueError(f"{tiles} tiles are none, or too many for 32-bit offsets")
-        for position, (array, node) in enumerate(zip(arrays, self.program.inputs, strict=True)):
-            shape = node.shape if position < self.shared_inputs else (tiles, *node.shape, width)
-            if (array.shape, array.dtype) != (shape, node.dtype):
-                raise TypeError(f"input {position} is {array.dtype}{array.shape}, not {node.dtype}{shape}")
+        shared = self.program.inputs[: self.shared_inputs]
+        own = self.program.inputs[self.shared_inputs :]
+        shapes = [node.shape for node in shared] + [(tiles, *node.shape, width) for node in own]
+        chex.assert_shape(arrays, shapes)
+        chex.assert_type(arrays, [node.dtype for node in self.program.inputs])
 
 
 def flatten(closed_jaxpr: Any) -> Program:
