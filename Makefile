@@ -1,6 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 
+# Or each test worker and subprocess compiles the sources again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-slow lint benchmark docs
 
 demo: $(VENV)/.installed

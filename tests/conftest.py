@@ -15,9 +15,11 @@ os.environ.pop("FORCE_COLOR", None)
 # Several test processes share one GPU.
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 # Most tests spend longer compiling for XLA than running. `make test-slow` leaves the optimiser on.
-os.environ.setdefault(
-    "XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
-)
+QUICK_XLA_FLAGS = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
+if jax.__version_info__ < (0, 11):
+    # The older emitters compile three times as fast. Later versions of XLA abort on this flag.
+    QUICK_XLA_FLAGS += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", QUICK_XLA_FLAGS)
 
 MEMORY_MAP = Path("/proc/self/maps")
 OUTSIDE_DATA = Path(__file__).parents[2] / "shared" / "data"
