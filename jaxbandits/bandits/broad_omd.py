@@ -5,16 +5,67 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
-from jaxbandits.bandits.barrier import RATE_TUNING, Descent, Doubling, PredictingOMD, capped, log_horizon
+from jaxbandits.bandits.log_barrier import BarrierOMD
+from jaxbandits.bandits.rates import RATE_TUNING, Doubling, capped, log_horizon
 from jaxbandits.core.checks import POSITIVE
+from jaxbandits.core.errors import one_of
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
-from jaxbandits_kernels.solvers.numerics import put, rarely, take
+from jaxbandits.settings.predictions import Predicting
+from jaxbandits_kernels.solvers.numerics import is_identical, put, rarely, take
 from jaxbandits_kernels.solvers.samplers import categorical
-from jaxbandits_kernels.solvers.simplex import Point
+from jaxbandits_kernels.solvers.simplex import LOG_BARRIER, Point
+
+
+class PredictingOMD(Predicting, BarrierOMD, kw_only=True):
+    """A log-barrier learner that predicts each arm's loss, by the last one seen or by the world's hint."""
+
+    prediction: str = "last"
+
+    def __post_init__(self) -> None:
+        one_of(f"{type(self).__name__}'s prediction", self.prediction, ("last", "hint"))
+        super().__post_init__()
+
+    def is_healthy(self, state: Any) -> Array:
+        """A search that fails gives no valid arm, which the engine reports."""
+        return jnp.isfinite(state.descent.surplus)
+
+
+class Descent(NamedTuple):
+    """Optimistic mirror descent's auxiliary point w′: the last point played, with its arm's loss added.
+
+    Steps at the same rates add up, so one search finds the next w without finding w′ first.
+    """
+
+    # Not normalised: its weights sum to 1 + surplus.
+    point: Point
+    surplus: Array
+
+    @classmethod
+    def start(cls, arms: int) -> "Descent":
+        return cls(LOG_BARRIER.uniform(arms), jnp.zeros(()))
+
+    @classmethod
+    def after(cls, played: Point, arm: Array, loss: Array, rates: ArrayLike) -> "Descent":
+        """The w′ that follows from `played` when this arm has this estimated loss."""
+        return cls(*LOG_BARRIER.with_loss_at(played, arm, loss, rates))
+
+    def step(self, predictions: Array, rates: ArrayLike) -> Point:
+        """w, the step from w′ on the predictions."""
+        return LOG_BARRIER.step(self.point, predictions, rates, surplus=self.surplus)
+
+    def present_point(self, played: Point, info: Mapping[str, Array], rates: ArrayLike) -> Point:
+        """The w that an update steps from: `played`, unless other updates have moved w′ since `act`."""
+        has_moved = ~is_identical(info["auxiliary_dual"], self.point.dual)
+        return rarely(has_moved, lambda _: self.step(info["predictions"], rates), played)
+
+    def normalised(self, rates: ArrayLike) -> "Descent":
+        """The same w′ with no surplus. It must be found before the rates change."""
+        return Descent(LOG_BARRIER.normalised(self.point, rates), jnp.zeros(()))
 
 
 class BroadOMDState(NamedTuple):
@@ -102,17 +153,24 @@ class BroadOMD(PredictingOMD):
     def act(self, state: BroadOMDState, context: Array, key: Array) -> Decision:
         predictions = context if self.prediction == "hint" else state.last_losses
         rate = self._rate(state)
-        weights, dual = state.descent.toward(predictions, rate)
-        info = {"probabilities": weights, "dual": dual, "predictions": predictions, "rate": rate}
+        weights, dual = state.descent.step(predictions, rate)
+        info = {
+            "probabilities": weights,
+            "dual": dual,
+            "auxiliary_dual": state.descent.point.dual,
+            "predictions": predictions,
+            "rate": rate,
+        }
         if state.doubling:
             info["restarts"] = state.doubling.restarts
         return Decision(categorical(key, weights), info)
 
     def update(self, state: BroadOMDState, decision: Decision, feedback: Array, key: Array) -> BroadOMDState:
-        (arm, info), rate = decision, self._rate(state)
-        played, error = Point(info["probabilities"], info["dual"]), feedback - take(info["predictions"], arm)
-        point = state.descent.resumed(played, info["predictions"], rate)
-        descent = Descent.after(point, arm, error / take(played.weights, arm), rate)
+        arm, info = decision
+        rate = self._rate(state)
+        point = state.descent.present_point(Point(info["probabilities"], info["dual"]), info, rate)
+        error = feedback - take(info["predictions"], arm)
+        descent = Descent.after(point, arm, error / take(info["probabilities"], arm), rate)
         doubling = state.doubling
         if doubling:
             doubling, is_due = doubling.after(error**2, self.restart_level)

@@ -6,17 +6,10 @@ from typing import ClassVar, NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.bandits.barrier import (
-    RATE_TUNING,
-    Descent,
-    PredictingOMD,
-    RisingRates,
-    capped,
-    log_horizon,
-    mixed,
-    rate_growth,
-)
+from jaxbandits.bandits.broad_omd import Descent, PredictingOMD
+from jaxbandits.bandits.rates import RATE_TUNING, RisingRates, capped, log_horizon, rate_growth
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, UNIT, Interval
+from jaxbandits.core.estimates import mixed_with_uniform
 from jaxbandits.core.ignored import Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
@@ -90,7 +83,9 @@ class BroadOMDPlus(PredictingOMD):
     }
 
     def resolve(self, problem: Problem) -> Self:
-        learner, log, arms = super().resolve(problem), log_horizon(problem), problem.actions
+        arms = problem.actions
+        log = log_horizon(problem)
+        learner = super().resolve(problem)
         learner = learner.with_defaults(growth=rate_growth(problem), mixing=1 / problem.horizon)
         length = problem.horizon if learner.path_length is None else learner.path_length
         if learner.eta is None:
@@ -105,27 +100,37 @@ class BroadOMDPlus(PredictingOMD):
 
     def act(self, state: BroadOMDPlusState, context: Array, key: Array) -> Decision:
         predictions = context if self.prediction == "hint" else state.last_losses
-        weights, dual = state.descent.toward(predictions, state.schedule.rates)
-        probabilities = mixed(weights, self.mixing) if self.increasing else weights
-        info = {"weights": weights, "dual": dual, "predictions": predictions, "rates": state.schedule.rates}
-        return Decision(categorical(key, probabilities), {"probabilities": probabilities} | info)
+        weights, dual = state.descent.step(predictions, state.schedule.rates)
+        probabilities = mixed_with_uniform(weights, self.mixing) if self.increasing else weights
+        info = {
+            "probabilities": probabilities,
+            "weights": weights,
+            "dual": dual,
+            "auxiliary_dual": state.descent.point.dual,
+            "predictions": predictions,
+            "rates": state.schedule.rates,
+        }
+        return Decision(categorical(key, probabilities), info)
 
     def update(
         self, state: BroadOMDPlusState, decision: Decision, feedback: Array, key: Array
     ) -> BroadOMDPlusState:
-        (arm, info), schedule = decision, state.schedule
-        played, probabilities = Point(info["weights"], info["dual"]), info["probabilities"]
-        point = state.descent.resumed(played, info["predictions"], schedule.rates)
-        prediction, chance, weight, rate = take(
-            (info["predictions"], probabilities, played.weights, schedule.rates), arm
-        )
-        surprise = (feedback - prediction) / chance
-        corrected = surprise * (1 + self.correction * rate * weight * surprise)
+        arm, info = decision
+        probabilities = info["probabilities"]
+        rates = state.schedule.rates
+        point = state.descent.present_point(Point(info["weights"], info["dual"]), info, rates)
+        rate = take(rates, arm)
+        # ℓ̂ − m at the arm played, and then that plus the correction a.
+        error = (feedback - take(info["predictions"], arm)) / take(probabilities, arm)
+        corrected = error * (1 + self.correction * rate * take(info["weights"], arm) * error)
         descent = Descent.after(point, arm, corrected, rate)
+
+        def increase_rates(old: tuple[Descent, RisingRates]) -> tuple[Descent, RisingRates]:
+            descent, schedule = old
+            return descent.normalised(schedule.rates), schedule.after(probabilities, self.growth)
+
+        schedule = state.schedule
         if self.increasing:
-            descent, schedule = rarely(
-                schedule.is_due(probabilities).any(),
-                lambda old: (old[0].settled(old[1].rates), old[1].after(probabilities, self.growth)),
-                (descent, schedule),
-            )
+            is_due = schedule.is_due(probabilities).any()
+            descent, schedule = rarely(is_due, increase_rates, (descent, schedule))
         return BroadOMDPlusState(descent, put(state.last_losses, arm, feedback), schedule)

@@ -41,7 +41,8 @@ class Hulls(NamedTuple):
         self, arm: Array, count: Array, total: Array, threshold: Array, is_due: Array
     ) -> tuple["Hulls", Array]:
         """If `is_due`, test the arm's splits so far against `threshold`, and add this point to them."""
-        hulls, has_changed = self, jnp.array(False)
+        hulls = self
+        has_changed = jnp.array(False)
         for side, sign in enumerate((1, -1)):
             stack = _Stack(hulls, 2 * arm + side)
             has_changed |= stack.has_split_above(threshold, count, total, is_due)
@@ -50,6 +51,8 @@ class Hulls(NamedTuple):
 
 
 class _Stack(NamedTuple):
+    """One side of one arm's hull."""
+
     hulls: Hulls
     number: Array
 
@@ -64,14 +67,16 @@ class _Stack(NamedTuple):
         return take((self.hulls.counts, self.hulls.sums), self._slot(place))
 
     def has_split_above(self, threshold: Array, count: Array, total: Array, is_due: Array) -> Array:
-        (bottom, top), samples = self.ends, count.astype(float)
+        bottom, top = self.ends
+        samples = count.astype(float)
         # A mean that had rounded to 1 would be infinitely far from that of any part below 1.
         mean = jnp.minimum(total / samples, 1 - float(jnp.finfo(total.dtype).epsneg))
 
         def examine(search: tuple[Array, Array]) -> tuple[Array, Array]:
             place, _ = search
             first, first_sum = self._vertex(place)
-            before, after = first.astype(float), (count - first).astype(float)
+            before = first.astype(float)
+            after = (count - first).astype(float)
 
             def exceeds(_: Array) -> Array:
                 earlier = before * bernoulli_kl(first_sum / before, mean)
@@ -82,10 +87,16 @@ class _Stack(NamedTuple):
             may_exceed = surplus**2 * samples > threshold * before * after * mean * (1 - mean)
             return place + 1, rarely(may_exceed, exceeds, jnp.array(False))
 
+        def is_unfinished(search: tuple[Array, Array]) -> Array:
+            place, is_found = search
+            return (place < top) & ~is_found
+
         start = (jnp.where(is_due, bottom, top), jnp.array(False))
-        return jax.lax.while_loop(lambda search: (search[0] < top) & ~search[1], examine, start)[1]
+        _, is_found = jax.lax.while_loop(is_unfinished, examine, start)
+        return is_found
 
     def pushed(self, count: Array, total: Array, sign: int, is_due: Array) -> Hulls:
+        """If `is_due`, the hulls with this point on top, and without the vertices that it hides."""
         bottom, top = self.ends
 
         def pop_if_hidden(search: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -95,12 +106,14 @@ class _Stack(NamedTuple):
             prior, prior_sum = (jnp.where(top - 1 > bottom, each, 0) for each in self._vertex(top - 2))
             rise = (last_sum - prior_sum) * (count - last).astype(float)
             is_hidden = sign * rise <= sign * (total - last_sum) * (last - prior).astype(float)
-            return top - is_hidden, is_hidden & (top - 1 > bottom)
+            return jnp.where(is_hidden, top - 1, top), is_hidden & (top - 1 > bottom)
 
         top, _ = jax.lax.while_loop(lambda search: search[1], pop_if_hidden, (top, is_due & (top > bottom)))
-        vertex = tuple(
-            jnp.where(is_due, *pair) for pair in zip((count, total), self._vertex(top), strict=True)
+        old_count, old_sum = self._vertex(top)
+        new_top = jnp.where(is_due, top + 1, top)
+        return Hulls(
+            counts=put(self.hulls.counts, self._slot(top), jnp.where(is_due, count, old_count)),
+            sums=put(self.hulls.sums, self._slot(top), jnp.where(is_due, total, old_sum)),
+            bottom=put(self.hulls.bottom, self.number, jnp.maximum(bottom, new_top - VERTICES)),
+            top=put(self.hulls.top, self.number, new_top),
         )
-        ends = jnp.maximum(bottom, top + is_due - VERTICES), top + is_due
-        counts, sums = put((self.hulls.counts, self.hulls.sums), self._slot(top), vertex)
-        return Hulls(counts, sums, *put((self.hulls.bottom, self.hulls.top), self.number, ends))

@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.bandits.barrier import RisingRates, mixed, rate_growth
-from jaxbandits.bandits.estimates import importance_weighted
 from jaxbandits.bandits.exp3 import Exp3
+from jaxbandits.bandits.rates import RisingRates, rate_growth
 from jaxbandits.bandits.tsallis_inf import TsallisINF
 from jaxbandits.core.checks import POSITIVE, UNIT, Interval
 from jaxbandits.core.errors import InputError, one_of
+from jaxbandits.core.estimates import importance_weighted, mixed_with_uniform
 from jaxbandits.core.learner import BanditLearner, Decision, Learner
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
@@ -26,9 +26,9 @@ from jaxbandits_kernels.solvers.simplex import LOG_BARRIER, Point
 
 @runtime_checkable
 class Stable(Protocol):
-    """A base whose regret grows only as √ρ when it sees each round with a chance of 1/ρ or more."""
+    """A base whose regret grows only as √ρ when it sees each round with probability 1/ρ or more."""
 
-    def faster(self, factor: Array) -> Learner:
+    def scale_learning_rate(self, factor: Array) -> Learner:
         """The resolved learner, with its learning rate multiplied by `factor`."""
 
 
@@ -36,7 +36,7 @@ class CorralState(NamedTuple):
     point: Point
     schedule: RisingRates
     bases: tuple[Any, ...]
-    # The bases' first states, if they may be restarted.
+    # The bases' first states, for restarts. None with feedback="played", which has no restarts.
     fresh: tuple[Any, ...] | None
 
 
@@ -106,16 +106,17 @@ class Corral(BanditLearner):
         return [(base, jax.random.fold_in(key, 1 + place)) for place, base in enumerate(self.bases)]
 
     def init(self, problem: Problem, key: Array) -> CorralState:
-        count, states = len(self.bases), tuple(base.init(problem, own) for base, own in self._with_keys(key))
+        count = len(self.bases)
+        states = tuple(base.init(problem, base_key) for base, base_key in self._with_keys(key))
         fresh = states if self.feedback == "weighted" else None
         return CorralState(LOG_BARRIER.uniform(count), RisingRates.start(count, self.eta), states, fresh)
 
     def act(self, state: CorralState, context: Array | None, key: Array) -> Decision:
         proposals = tuple(
-            base.act(base_state, None if context is None else _as_asked(base, context), own)
-            for (base, own), base_state in zip(self._with_keys(key), state.bases, strict=True)
+            base.act(base_state, None if context is None else _in_units_of(base, context), base_key)
+            for (base, base_key), base_state in zip(self._with_keys(key), state.bases, strict=True)
         )
-        shares = mixed(state.point.weights, self.mixing)
+        shares = mixed_with_uniform(state.point.weights, self.mixing)
         followed = categorical(key, shares)
         arms = jnp.array([proposal.action for proposal in proposals], jnp.int32)
         info = {"followed": followed, "shares": shares, "rates": state.schedule.rates, "bases": proposals}
@@ -125,29 +126,35 @@ class Corral(BanditLearner):
         followed = decision.info["followed"]
         estimate = importance_weighted(decision.info["shares"], followed, feedback)
         point = LOG_BARRIER.step(state.point, estimate, state.schedule.rates)
-        shares = mixed(point.weights, self.mixing)
+        shares = mixed_with_uniform(point.weights, self.mixing)
+        is_due = state.schedule.is_due(shares)
         states = []
-        for place, (base, own) in enumerate(self._with_keys(key)):
-            old, proposal = state.bases[place], decision.info["bases"][place]
+        for place, (base, base_key) in enumerate(self._with_keys(key)):
+            old = state.bases[place]
+            proposal = decision.info["bases"][place]
             if state.fresh is None:
-                new = base.update(old, proposal, _as_asked(base, feedback), own)
+                new = base.update(old, proposal, _in_units_of(base, feedback), base_key)
                 states.append(jax.tree.map(partial(jnp.where, followed == place), new, old))
                 continue
-            trigger, fresh = state.schedule.triggers[place], state.fresh[place]
+            # The trigger is 1/ρ.
+            trigger = state.schedule.triggers[place]
             if isinstance(base, Stable):
-                base = base.faster(jax.lax.rsqrt(trigger))
-            new = base.update(old, proposal, _as_asked(base, jnp.minimum(estimate[place] * trigger, 1)), own)
-            states.append(_restarted(state.schedule.is_due(shares)[place], fresh, new))
+                base = base.scale_learning_rate(jax.lax.rsqrt(trigger))
+            loss = jnp.minimum(estimate[place] * trigger, 1)
+            new = base.update(old, proposal, _in_units_of(base, loss), base_key)
+            states.append(_restarted_if(is_due[place], state.fresh[place], new))
         return CorralState(point, state.schedule.after(shares, self.growth), tuple(states), state.fresh)
 
     def is_healthy(self, state: CorralState) -> Array:
-        flags = [base.is_healthy(own) for base, own in zip(self.bases, state.bases, strict=True)]
+        flags = [
+            base.is_healthy(base_state) for base, base_state in zip(self.bases, state.bases, strict=True)
+        ]
         return jnp.array([state.point.is_found, *flags]).all()
 
 
-def _restarted(is_due: Array, fresh: Any, state: Any) -> Any:
+def _restarted_if(is_due: Array, fresh: Any, state: Any) -> Any:
     return rarely(is_due, lambda _: fresh, state)
 
 
-def _as_asked(base: Learner, losses: Array) -> Array:
+def _in_units_of(base: Learner, losses: Array) -> Array:
     return Units("losses", 0.0, 1.0).conversion(base.signal)(losses)

@@ -1,13 +1,14 @@
 """Exp3 and Exp3-IX."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE
-from jaxbandits.core.drawn import as_drawn, is_current, note_source
+from jaxbandits.core.estimates import as_drawn
 from jaxbandits.core.learner import BanditLearner, Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
@@ -20,8 +21,10 @@ _LEAST_TOTAL = 1e-3
 
 
 class Exp3State(NamedTuple):
+    # −η L̂, up to a constant.
     log_weights: Array
-    urn: WeightedSampler
+    # The weights, kept so that a round exponentiates only the one that changed.
+    sampler: WeightedSampler
 
 
 class Exp3(BanditLearner):
@@ -54,32 +57,33 @@ class Exp3(BanditLearner):
         )
 
     def init(self, problem: Problem, key: Array) -> Exp3State:
-        return Exp3State(jnp.zeros(problem.actions), WeightedSampler.of(jnp.ones(problem.actions)))
+        return _state_at(jnp.zeros(problem.actions))
 
     def act(self, state: Exp3State, context: None, key: Array) -> Decision:
-        urn = state.urn
-        return Decision(
-            urn.index_at(uniform(key)), {"probabilities": note_source(urn.weights / urn.total, urn.weights)}
-        )
+        weights = state.sampler.weights
+        total = state.sampler.total
+        arm = state.sampler.index_at(uniform(key))
+        return Decision(arm, {"probabilities": weights / total, "weight": take(weights, arm), "total": total})
 
     def update(self, state: Exp3State, decision: Decision, feedback: Array, key: Array) -> Exp3State:
         arm = decision.action
-        log_weight, weight = take((state.log_weights, state.urn.weights), arm)
-        log_weight -= self._penalty(feedback, *_chance(decision, state.urn, weight))
-        urn = state.urn.with_weight(arm, jnp.exp(log_weight))
-        return rarely(
-            urn.total < _LEAST_TOTAL, _rescale, Exp3State(put(state.log_weights, arm, log_weight), urn)
+        weight, total = _probability_as_ratio(self, state, decision)
+        log_weight = take(state.log_weights, arm) - self._step(feedback, weight, total)
+        state = Exp3State(
+            log_weights=put(state.log_weights, arm, log_weight),
+            sampler=state.sampler.with_weight(arm, jnp.exp(log_weight)),
         )
+        return rarely(state.sampler.total < _LEAST_TOTAL, _rescaled, state)
 
-    def _penalty(self, loss: Array, weight: Array, total: Array) -> Array:
-        """η ℓ̂ for an arm of probability weight/total."""
+    def _step(self, loss: Array, weight: Array, total: Array) -> Array:
+        """η ℓ/p, for p = weight/total."""
         return self.eta * loss * total / weight
 
-    def faster(self, factor: Array) -> Self:
+    def scale_learning_rate(self, factor: Array) -> Self:
         return self.replace(eta=factor * self.eta)
 
     def is_healthy(self, state: Exp3State) -> Array:
-        return state.urn.total > 0
+        return state.sampler.total > 0
 
 
 class Exp3IX(Exp3):
@@ -110,21 +114,31 @@ class Exp3IX(Exp3):
         learner = super().resolve(problem)
         return learner.with_defaults(gamma=learner.eta / 2)
 
-    def _penalty(self, loss: Array, weight: Array, total: Array) -> Array:
-        return super()._penalty(loss, weight + self.gamma * total, total)
+    def _step(self, loss: Array, weight: Array, total: Array) -> Array:
+        """η ℓ/(p + γ), for p = weight/total."""
+        return self.eta * loss * total / (weight + self.gamma * total)
 
 
-def _chance(decision: Decision, urn: WeightedSampler, weight: Array) -> tuple[Array, Array]:
-    """The probability that the arm was drawn with, as a ratio: weight/total, unless that has changed."""
-    total = urn.total
-    probabilities = as_drawn(decision, urn.weights / total)
-    if is_current(probabilities, urn.weights):
-        return weight, total
-    chance = take(probabilities, decision.action)
-    is_same = chance == take(urn.weights / total, decision.action)
-    return jnp.where(is_same, weight, chance), jnp.where(is_same, total, 1)
-
-
-def _rescale(state: Exp3State) -> Exp3State:
-    log_weights = state.log_weights - state.log_weights.max()
+def _state_at(log_weights: Array) -> Exp3State:
     return Exp3State(log_weights, WeightedSampler.of(jnp.exp(log_weights)))
+
+
+def _rescaled(state: Exp3State) -> Exp3State:
+    return _state_at(state.log_weights - state.log_weights.max())
+
+
+def _probability_as_ratio(learner: Exp3, state: Exp3State, decision: Decision) -> tuple[Array, Array]:
+    """The probability that the decision's arm was drawn with, as a weight and a total.
+
+    `act` passes these two on, since reading `info["probabilities"]` costs a division for every arm.
+    """
+    arm, info = decision
+    if type(learner).act is Exp3.act and isinstance(info, Mapping) and "weight" in info:
+        return info["weight"], info["total"]
+    # A subclass, or a decision built by hand, may have drawn from another distribution.
+    present = state.sampler.weights / state.sampler.total
+    probability = take(as_drawn(decision, present), arm)
+    # Where it has not, the same ratio makes the step round as Exp3's own does.
+    is_same = probability == take(present, arm)
+    weight = jnp.where(is_same, take(state.sampler.weights, arm), probability)
+    return weight, jnp.where(is_same, state.sampler.total, 1)

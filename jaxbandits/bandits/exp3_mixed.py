@@ -6,9 +6,8 @@ from typing import Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.bandits.barrier import mixed
-from jaxbandits.bandits.estimates import only_at
 from jaxbandits.core.checks import NON_NEGATIVE, Interval, namespace
+from jaxbandits.core.estimates import mixed_with_uniform, only_at
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import BanditLearner, Decision
 from jaxbandits.core.module import real
@@ -29,7 +28,7 @@ class Exp3P(BanditLearner):
         eta: By default 0.95 √(ln K / (K T)).
         gamma: By default 1.05 √(K ln K / T).
         beta: By default √(ln(K/δ) / (K T)).
-        delta: The chance of failure that `beta` is tuned to.
+        delta: The probability of failure that `beta` is tuned to.
 
     Example:
         >>> learner = jb.bandits.Exp3P(delta=0.01)
@@ -63,12 +62,12 @@ class Exp3P(BanditLearner):
         return self.with_defaults(eta=0.95 * unit, gamma=min(1.05 * arms * unit, 1), beta=beta)
 
     def init(self, problem: Problem, key: Array) -> Array:
-        """η Ĝ, less its largest entry."""
+        """The state is η Ĝ, less its largest entry."""
         return jnp.zeros(problem.actions)
 
     def act(self, state: Array, context: None, key: Array) -> Decision:
         weights = jnp.exp(state)
-        probabilities = mixed(weights * (1 / weights.sum()), self.gamma)
+        probabilities = mixed_with_uniform(weights * (1 / weights.sum()), self.gamma)
         return Decision(categorical(key, probabilities), {"probabilities": probabilities})
 
     def update(self, state: Array, decision: Decision, feedback: Array, key: Array) -> Array:
@@ -115,22 +114,24 @@ class Exp3S(BanditLearner):
         return Signal.REWARDS
 
     def resolve(self, problem: Problem) -> Self:
-        arms, horizon = problem.actions, problem.horizon
+        arms = problem.actions
+        horizon = problem.horizon
         squared = arms * ((self.switches + 1) * math.log(arms * horizon) + math.e) / ((math.e - 1) * horizon)
         return self.with_defaults(gamma=namespace(squared).minimum(squared**0.5, 1), alpha=1 / horizon)
 
     def init(self, problem: Problem, key: Array) -> Array:
-        """w/W."""
+        """The state is w/W."""
         return jnp.full(problem.actions, 1 / problem.actions)
 
     def act(self, state: Array, context: None, key: Array) -> Decision:
-        probabilities = mixed(state, self.gamma)
+        probabilities = mixed_with_uniform(state, self.gamma)
         return Decision(categorical(key, probabilities), {"probabilities": probabilities})
 
     def update(self, state: Array, decision: Decision, feedback: Array, key: Array) -> Array:
-        arm, arms = decision.action, len(state)
-        weight, chance = take((state, decision.info["probabilities"]), arm)
-        weights = put(state, arm, weight * jnp.exp(self.gamma * feedback / (arms * chance)))
+        arm = decision.action
+        arms = len(state)
+        probability = take(decision.info["probabilities"], arm)
+        weights = put(state, arm, take(state, arm) * jnp.exp(self.gamma * feedback / (arms * probability)))
         weights += math.e * self.alpha / arms
         return weights * (1 / weights.sum())
 

@@ -7,9 +7,9 @@ from typing import ClassVar, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.bandits.estimates import importance_weighted
-from jaxbandits.bandits.tally import Tally, mean_and_width
+from jaxbandits.bandits.index import ArmStatistics, mean_and_width
 from jaxbandits.core.checks import POSITIVE
+from jaxbandits.core.estimates import importance_weighted
 from jaxbandits.core.learner import BanditLearner, Decision, WithConstants
 from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Problem
@@ -20,7 +20,7 @@ class Exp3PlusPlusState(NamedTuple):
     rounds: Array
     # L̂, less its least entry.
     estimates: Array
-    tally: Tally
+    statistics: ArmStatistics
 
 
 class Exp3PlusPlus(WithConstants, BanditLearner):
@@ -60,30 +60,32 @@ class Exp3PlusPlus(WithConstants, BanditLearner):
     }
 
     def init(self, problem: Problem, key: Array) -> Exp3PlusPlusState:
-        zeros = jnp.zeros(problem.actions)
-        return Exp3PlusPlusState(jnp.int32(0), zeros, Tally.empty(len(zeros), mean_and_width))
+        statistics = ArmStatistics.empty(problem.actions, mean_and_width)
+        return Exp3PlusPlusState(jnp.int32(0), jnp.zeros(problem.actions), statistics)
 
     def act(self, state: Exp3PlusPlusState, context: None, key: Array) -> Decision:
-        means, widths = state.tally.terms
-        arms, t = len(means), (state.rounds + 1).astype(float)
-        rate, log = 0.5 * jnp.sqrt(math.log(arms) / (arms * t)), jnp.log(t)
-        radii = jnp.sqrt((self.alpha * log + math.log(arms)) / 2) * widths
+        means, widths = state.statistics.terms
+        arms = len(means)
+        t = (state.rounds + 1).astype(float)
+        rate = 0.5 * jnp.sqrt(math.log(arms) / (arms * t))
+        log_t = jnp.log(t)
+        radii = jnp.sqrt((self.alpha * log_t + math.log(arms)) / 2) * widths
         gaps = means - radii - jnp.minimum((means + radii).min(), 1)
-        most, need = jnp.minimum(0.5 / arms, rate), self.beta * log / t
-        exploration = jnp.where((gaps > 0) & (need < most * gaps**2), need / gaps**2, most)
+        cap = jnp.minimum(0.5 / arms, rate)
+        numerator = self.beta * log_t / t
+        exploration = jnp.where((gaps > 0) & (numerator < cap * gaps**2), numerator / gaps**2, cap)
         weights = jnp.exp(-rate * state.estimates)
         probabilities = (1 - exploration.sum()) / weights.sum() * weights + exploration
-        return Decision(
-            categorical(key, probabilities), {"probabilities": probabilities, "exploration": exploration}
-        )
+        info = {"probabilities": probabilities, "exploration": exploration}
+        return Decision(categorical(key, probabilities), info)
 
     def update(
         self, state: Exp3PlusPlusState, decision: Decision, feedback: Array, key: Array
     ) -> Exp3PlusPlusState:
         arm = decision.action
         estimates = state.estimates + importance_weighted(decision.info["probabilities"], arm, feedback)
-        tally, _ = state.tally.record(arm, feedback, mean_and_width)
-        return Exp3PlusPlusState(state.rounds + 1, estimates - estimates.min(), tally)
+        statistics, _ = state.statistics.record(arm, feedback, mean_and_width)
+        return Exp3PlusPlusState(state.rounds + 1, estimates - estimates.min(), statistics)
 
     def is_healthy(self, state: Exp3PlusPlusState) -> Array:
         return ~jnp.isnan(state.estimates.sum())

@@ -7,10 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.bandits.barrier import log_horizon
-from jaxbandits.bandits.index import IndexPolicy
+from jaxbandits.bandits.index import ArmStatistics, IndexPolicy, Summary
 from jaxbandits.bandits.kl_ucb import KLUCB
-from jaxbandits.bandits.tally import Summary, Tally
+from jaxbandits.bandits.rates import log_horizon
 from jaxbandits.core.checks import POSITIVE, Interval, is_traced, namespace, whole_number
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.ignored import GIVEN, Ignored
@@ -50,16 +49,16 @@ class Forgetful(Wrapper, BanditLearner):
         """As for the base: an index that is NaN gives no valid arm."""
         return jnp.array(True)
 
-    def _remembering(self, rounds: float, problem: Problem) -> Self:
-        """With the base's defaults tuned to this many rounds."""
+    def _with_base_tuned_to(self, rounds: float, problem: Problem) -> Self:
+        """A copy whose base is resolved for a horizon of `rounds`, or the problem's if that is shorter."""
         horizon = round(min(rounds, problem.horizon))
         return self.replace(base=self.base.resolve(problem.replace(horizon=horizon)))
 
 
 class WindowState(NamedTuple):
     rounds: Array
-    tally: Tally
-    # The last rounds, in a ring.
+    statistics: ArmStatistics
+    # The arms and rewards of the last rounds, in a ring buffer.
     arms: Array
     rewards: Array
 
@@ -102,23 +101,35 @@ class SlidingWindow(Forgetful):
     def resolve(self, problem: Problem) -> Self:
         tuned = round(2 * math.sqrt(problem.horizon * log_horizon(problem) / self.changes))
         window = self.window or max(tuned, 2 * problem.actions)
-        return self.with_defaults(window=window)._remembering(window, problem)
+        return self.with_defaults(window=window)._with_base_tuned_to(window, problem)
 
     def init(self, problem: Problem, key: Array) -> WindowState:
-        tally, size = self.base.empty_tally(problem), self.window or 0
-        return WindowState(jnp.int32(0), tally, jnp.zeros(size, jnp.int32), jnp.zeros(size))
+        assert self.window is not None
+        return WindowState(
+            rounds=jnp.int32(0),
+            statistics=self.base.empty_statistics(problem),
+            arms=jnp.zeros(self.window, jnp.int32),
+            rewards=jnp.zeros(self.window),
+        )
 
     def act(self, state: WindowState, context: None, key: Array) -> Decision:
-        summary = state.tally.summary(jnp.minimum(state.rounds, len(state.arms)))
+        summary = state.statistics.summary(jnp.minimum(state.rounds, len(state.arms)))
         arm, info = self.base.choose(summary, key)
         return Decision(arm, info | {"pulls": summary.pulls})
 
     def update(self, state: WindowState, decision: Decision, feedback: Array, key: Array) -> WindowState:
-        ring, newest = (state.arms, state.rewards), (decision.action, self.base.counted(feedback, key))
-        slot, is_full = jax.lax.rem(state.rounds, jnp.int32(len(state.arms))), state.rounds >= len(state.arms)
-        tally = state.tally.forget(*take(ring, slot), is_full.astype(jnp.int32), self.base.terms)
-        tally, _ = tally.record(*newest, self.base.terms)
-        return WindowState(state.rounds + 1, tally, *put(ring, slot, newest))
+        arm = decision.action
+        reward = self.base.counted(feedback, key)
+        slot = jax.lax.rem(state.rounds, jnp.int32(len(state.arms)))
+        is_full = state.rounds >= len(state.arms)
+        oldest_arm, oldest_reward = take((state.arms, state.rewards), slot)
+        statistics = state.statistics.forget(
+            oldest_arm, oldest_reward, is_full.astype(jnp.int32), self.base.terms
+        )
+        statistics, _ = statistics.record(arm, reward, self.base.terms)
+        return WindowState(
+            state.rounds + 1, statistics, put(state.arms, slot, arm), put(state.rewards, slot, reward)
+        )
 
 
 class DiscountState(NamedTuple):
@@ -161,12 +172,12 @@ class Discounted(Forgetful):
         share = namespace(self.changes).minimum(self.changes / problem.horizon, 1)
         learner = self.with_defaults(gamma=1 - share**0.5 / 4)
         if not is_traced(learner.gamma):
-            return learner._remembering(1 / max(1 - learner.gamma, 1 / problem.horizon), problem)
+            return learner._with_base_tuned_to(1 / max(1 - learner.gamma, 1 / problem.horizon), problem)
         if len(jax.tree.leaves(self.base.resolve(problem))) > len(jax.tree.leaves(self.base)):
             raise InputError(
                 f"Discounted's gamma is traced, so {self.base!r} cannot be tuned to it. Set its fields."
             )
-        return learner._remembering(problem.horizon, problem)
+        return learner._with_base_tuned_to(problem.horizon, problem)
 
     def init(self, problem: Problem, key: Array) -> DiscountState:
         zeros = KahanSum.zeros(problem.actions)
@@ -176,12 +187,15 @@ class Discounted(Forgetful):
         pulls, means, squares = state
         shortfalls = 1 - means.high - means.low
         shortfalls = jnp.where(abs(shortfalls) < _LEAST_SHORTFALL, 0, shortfalls)
-        summary = Summary(pulls.sum(), pulls, means.high, shortfalls, squares and squares.high)
+        summary = Summary(
+            pulls.sum(), pulls, means.high, shortfalls, None if squares is None else squares.high
+        )
         arm, info = self.base.choose(summary._replace(terms=self.base.terms(summary)), key)
         return Decision(arm, info | {"pulls": state.pulls})
 
     def update(self, state: DiscountState, decision: Decision, feedback: Array, key: Array) -> DiscountState:
-        arm, reward = decision.action, self.base.counted(feedback, key)
+        arm = decision.action
+        reward = self.base.counted(feedback, key)
         state = state._replace(pulls=jnp.where(state.pulls < _LEAST_PULLS, 0, self.gamma * state.pulls))
         old = take(state, arm)
         pulls = old.pulls + 1
@@ -190,5 +204,5 @@ class Discounted(Forgetful):
             # Measured from the new value, so that a mean with no weight left leaves no rounding error.
             return KahanSum(value, jnp.zeros(())).minus((value - mean.high - mean.low) * (old.pulls / pulls))
 
-        new = DiscountState(pulls, moved(old.means, reward), old.squares and moved(old.squares, reward**2))
-        return put(state, arm, new)
+        squares = None if old.squares is None else moved(old.squares, reward**2)
+        return put(state, arm, DiscountState(pulls, moved(old.means, reward), squares))

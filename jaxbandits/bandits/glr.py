@@ -5,10 +5,10 @@ from typing import NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.bandits.barrier import capped, log_horizon
 from jaxbandits.bandits.change_detector import Hulls
 from jaxbandits.bandits.forgetting import Forgetful
-from jaxbandits.bandits.tally import Tally
+from jaxbandits.bandits.index import ArmStatistics
+from jaxbandits.bandits.rates import capped, log_horizon
 from jaxbandits.core.checks import UNIT, Interval, whole_number
 from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.core.ignored import GIVEN, Ignored
@@ -24,7 +24,7 @@ class GLRState(NamedTuple):
     phase: Array
     # For each arm, the rounds since it restarted.
     rounds: Array
-    tally: Tally
+    statistics: ArmStatistics
     hulls: Hulls
     restarts: Array
 
@@ -82,37 +82,44 @@ class GLRKLUCB(Forgetful):
 
     def resolve(self, problem: Problem) -> Self:
         restarts = self.changes * (problem.actions if self.restart == "local" else 1)
-        return self._remembering(problem.horizon, problem).with_defaults(
+        return self._with_base_tuned_to(problem.horizon, problem).with_defaults(
             delta=(restarts * problem.horizon) ** -0.5,
             exploration=capped(0.05 * (restarts * log_horizon(problem) / problem.horizon) ** 0.5, 1),
         )
 
     def init(self, problem: Problem, key: Array) -> GLRState:
-        arms, zero = problem.actions, jnp.int32(0)
-        tally = self.base.empty_tally(problem)
-        return GLRState(zero, jnp.zeros(arms, jnp.int32), tally, Hulls.empty(arms), zero)
+        return GLRState(
+            phase=jnp.int32(0),
+            rounds=jnp.zeros(problem.actions, jnp.int32),
+            statistics=self.base.empty_statistics(problem),
+            hulls=Hulls.empty(problem.actions),
+            restarts=jnp.int32(0),
+        )
 
     def act(self, state: GLRState, context: None, key: Array) -> Decision:
-        arm, info = self.base.choose(state.tally.summary(state.rounds), key)
+        arm, info = self.base.choose(state.statistics.summary(state.rounds), key)
         is_forced = (state.phase < len(state.rounds)) & (self.exploration > 0)
-        own = {"pulls": state.tally.pulls, "forced": is_forced, "restarts": state.restarts}
-        return Decision(jnp.where(is_forced, state.phase, arm), info | own)
+        own_info = {"pulls": state.statistics.pulls, "forced": is_forced, "restarts": state.restarts}
+        return Decision(jnp.where(is_forced, state.phase, arm), info | own_info)
 
     def update(self, state: GLRState, decision: Decision, feedback: Array, key: Array) -> GLRState:
-        arm, arms = decision.action, len(state.rounds)
-        tally, pulled = state.tally.record(arm, self.base.counted(feedback, key), self.base.terms)
+        arm = decision.action
+        arms = len(state.rounds)
+        statistics, pulled = state.statistics.record(arm, self.base.counted(feedback, key), self.base.terms)
         threshold = jnp.log(3 / self.delta) + 1.5 * jnp.log(pulled.pulls.astype(float))
         is_due = pulled.pulls % self.every == 0
         hulls, has_changed = state.hulls.tested(arm, pulled.pulls, pulled.total.high, threshold, is_due)
 
         def restarted(state: GLRState) -> GLRState:
             forgotten = (jnp.arange(arms, dtype=jnp.int32) == arm) | (self.restart == "global")
-            rounds, tally = (
-                jnp.where(forgotten, 0, state.rounds),
-                state.tally.cleared(forgotten, self.base.terms),
+            return state._replace(
+                rounds=jnp.where(forgotten, 0, state.rounds),
+                statistics=state.statistics.cleared(forgotten, self.base.terms),
+                hulls=state.hulls.cleared(forgotten),
+                restarts=state.restarts + 1,
             )
-            return GLRState(state.phase, rounds, tally, state.hulls.cleared(forgotten), state.restarts + 1)
 
         has_cycled = (state.phase + 2).astype(float) > arms / self.exploration
         phase = jnp.where(has_cycled, 0, state.phase + 1)
-        return rarely(has_changed, restarted, GLRState(phase, state.rounds + 1, tally, hulls, state.restarts))
+        state = GLRState(phase, state.rounds + 1, statistics, hulls, state.restarts)
+        return rarely(has_changed, restarted, state)

@@ -1,4 +1,4 @@
-"""ε-greedy and explore-then-commit, whose exploration ignores the rewards."""
+"""Uniform play, ε-greedy and explore-then-commit, whose exploration ignores the rewards."""
 
 import math
 from typing import NamedTuple, Self
@@ -6,9 +6,8 @@ from typing import NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.bandits.barrier import log_horizon
-from jaxbandits.bandits.index import IndexPolicy
-from jaxbandits.bandits.tally import Summary, Tally, no_terms
+from jaxbandits.bandits.index import ArmStatistics, IndexPolicy, Summary, no_terms
+from jaxbandits.bandits.rates import log_horizon
 from jaxbandits.core.checks import NON_NEGATIVE, UNIT, FieldRange, Interval, is_traced
 from jaxbandits.core.learner import BanditLearner, Decision
 from jaxbandits.core.module import real
@@ -19,13 +18,47 @@ from jaxbandits_kernels.solvers.samplers import random_argmax, uniform
 from jaxbandits_kernels.solvers.weighted_sampler import any_at, largest_at
 
 
+class Uniform(BanditLearner):
+    """Plays an arm uniformly at random and learns nothing: the baseline that any learner should beat.
+
+    Example:
+        >>> learner = jb.bandits.Uniform()
+
+    Guarantee:
+        None.
+
+    Departures:
+        None.
+
+    Reference:
+        None.
+    """
+
+    @property
+    def signal(self) -> Signal:
+        return Signal.RAW_LOSSES
+
+    @property
+    def float32_horizon(self) -> int:
+        return 100_000
+
+    def init(self, problem: Problem, key: Array) -> Array:
+        return jnp.ones(problem.actions)
+
+    def act(self, state: Array, context: None, key: Array) -> Decision:
+        return Decision(any_at(uniform(key), len(state)))
+
+    def update(self, state: Array, decision: Decision, feedback: Array, key: Array) -> Array:
+        return state
+
+
 class EpsilonGreedy(IndexPolicy):
     """In round t, plays uniformly with probability min(1, ε/t^decay), and else the arm of best mean reward.
 
     Arms not yet pulled count as best, and ties are broken uniformly at random. It needs no bounds.
 
     Args:
-        epsilon: With no decay, the chance of exploring.
+        epsilon: With no decay, the probability of exploring.
         decay: With 1, and epsilon = c K/gap², it is the paper's εₙ-greedy.
 
     Example:
@@ -68,18 +101,18 @@ class EpsilonGreedy(IndexPolicy):
         share = jnp.asarray(self.epsilon)
         if self.decay is not None:
             share = jnp.minimum(share * jnp.exp(-self.decay * jnp.log1p(summary.rounds.max())), 1)
-        # One draw says whether to explore, and what is left of it says where.
-        draw, arms = uniform(key), len(means)
-        best = largest_at(jnp.clip((draw - share) / (1 - share), 0, 1 - jnp.finfo(draw.dtype).epsneg), means)
+        arms = len(means)
         is_best = (means == means.max()).astype(float)
         probabilities = share / arms + (1 - share) / is_best.sum() * is_best
-        return Decision(
-            jnp.where(draw < share, any_at(draw / share, arms), best), {"probabilities": probabilities}
-        )
+        # One draw decides whether to explore. Rescaled to [0, 1), it then chooses the arm.
+        draw = uniform(key)
+        tie_break = jnp.clip((draw - share) / (1 - share), 0, 1 - jnp.finfo(draw.dtype).epsneg)
+        arm = jnp.where(draw < share, any_at(draw / share, arms), largest_at(tie_break, means))
+        return Decision(arm, {"probabilities": probabilities})
 
 
 class CommitState(NamedTuple):
-    tally: Tally
+    statistics: ArmStatistics
     # The arm committed to; −1 until then.
     arm: Array
 
@@ -116,21 +149,21 @@ class ExploreThenCommit(BanditLearner):
         return self.with_defaults(pulls=math.ceil(cubed ** (1 / 3)))
 
     def init(self, problem: Problem, key: Array) -> CommitState:
-        return CommitState(Tally.empty(problem.actions, no_terms), jnp.int32(-1))
+        return CommitState(ArmStatistics.empty(problem.actions, no_terms), jnp.int32(-1))
 
     def act(self, state: CommitState, context: None, key: Array) -> Decision:
         def choose(_: tuple[Array, Array]) -> tuple[Array, Array]:
-            pulls = state.tally.pulls.astype(float)
+            pulls = state.statistics.pulls.astype(float)
             is_done = pulls.min() >= self.pulls
             # At the moment of choice all arms have equal pulls, so totals rank them as means would.
-            return random_argmax(key, jnp.where(is_done, state.tally.total.high, -pulls)), is_done
+            return random_argmax(key, jnp.where(is_done, state.statistics.total.high, -pulls)), is_done
 
         arm, is_done = rarely(state.arm < 0, choose, (state.arm, jnp.array(True)))
         return Decision(arm, {"committed": is_done})
 
     def update(self, state: CommitState, decision: Decision, feedback: Array, key: Array) -> CommitState:
-        tally, _ = state.tally.record(decision.action, feedback, no_terms)
-        return CommitState(tally, jnp.where(decision.info["committed"], decision.action, -1))
+        statistics, _ = state.statistics.record(decision.action, feedback, no_terms)
+        return CommitState(statistics, jnp.where(decision.info["committed"], decision.action, -1))
 
     def is_healthy(self, state: CommitState) -> Array:
         """A total that is NaN gives no valid arm, which the engine reports."""

@@ -5,10 +5,10 @@ from typing import ClassVar, NamedTuple, Self
 
 from jax import Array
 
-from jaxbandits.bandits.barrier import RisingRates, capped, rate_growth
+from jaxbandits.bandits.rates import RisingRates, capped, rate_growth
 from jaxbandits.core.checks import POSITIVE, Interval, fails, namespace, rounding
-from jaxbandits.core.drawn import as_drawn
 from jaxbandits.core.errors import InputError
+from jaxbandits.core.estimates import as_drawn
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import BanditLearner, Decision, WithConstants
 from jaxbandits.core.module import real, static
@@ -32,7 +32,7 @@ class IncreasingRateOMD(WithConstants, BanditLearner):
     Args:
         eta: The first rate. The default is min(max_rate, rate_scale √(K ln(1/delta) / best_loss)).
         best_loss: The bound on the best arm's total loss L* that the default rate is tuned to; by default T.
-        delta: The chance of failure that the default rate is tuned to.
+        delta: The probability of failure that the default rate is tuned to.
         growth: By default exp(1/ln T).
         floor: The least probability; by default 1/T, or 1/(2K) if that is less.
         max_rate: Published, 1/2.
@@ -70,7 +70,8 @@ class IncreasingRateOMD(WithConstants, BanditLearner):
     }
 
     def resolve(self, problem: Problem) -> Self:
-        learner, arms = super().resolve(problem), problem.actions
+        arms = problem.actions
+        learner = super().resolve(problem)
         learner = learner.with_defaults(growth=rate_growth(problem), floor=1 / max(problem.horizon, 2 * arms))
         if fails(learner.floor * arms > 1 + rounding(learner.floor), learner.floor):
             raise InputError(f"IncreasingRateOMD's floor is {learner.floor:g}, but must be at most 1/{arms}.")
@@ -92,9 +93,11 @@ class IncreasingRateOMD(WithConstants, BanditLearner):
     def update(
         self, state: IncreasingRateState, decision: Decision, feedback: Array, key: Array
     ) -> IncreasingRateState:
-        arm, rates = decision.action, state.schedule.rates
-        chance = take(as_drawn(decision, state.point.weights), arm)
-        point = LOG_BARRIER.step_at(state.point, arm, feedback / chance, rates, self.floor)
+        arm = decision.action
+        probability = take(as_drawn(decision, state.point.weights), arm)
+        point = LOG_BARRIER.step_at(
+            state.point, arm, feedback / probability, state.schedule.rates, self.floor
+        )
         return IncreasingRateState(point, state.schedule.after(point.weights, self.growth))
 
     def is_healthy(self, state: IncreasingRateState) -> Array:

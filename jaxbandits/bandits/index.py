@@ -1,22 +1,111 @@
-"""The base of learners that choose from each arm's pulls and mean reward."""
+"""The base of learners that choose from each arm's pulls and mean reward, and the statistics they keep."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
-from jaxbandits.bandits.tally import Summary, Tally
 from jaxbandits.core.learner import BanditLearner, Decision
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.units import Signal
+from jaxbandits_kernels.solvers.numerics import KahanSum, at_least, put, take
 from jaxbandits_kernels.solvers.samplers import random_argmax
+
+
+class Summary(NamedTuple):
+    """What an index policy remembers. Under a window or a discount, that is only part of the past."""
+
+    # The rounds remembered: one number, or one for each arm.
+    rounds: Array
+    # Each arm's pulls, as real numbers, and its mean reward, which is 0 without pulls.
+    pulls: Array
+    means: Array
+    # 1 − means, with the digits that a mean near 1 has lost.
+    shortfalls: Array
+    # The means of the squared rewards, for a policy that asks for them.
+    squares: Array | None
+    # What the policy's method `terms` computed from the fields above.
+    terms: Any = None
+
+    @property
+    def log_rounds(self) -> Array:
+        """ln t, taken as 0 before the first round."""
+        return jnp.log(jnp.maximum(self.rounds, 1))
+
+    @property
+    def variances(self) -> Array:
+        assert self.squares is not None, "an index policy that reads variances must set needs_variances"
+        return at_least(self.squares - self.means**2, 0)
+
+
+Terms = Callable[[Summary], Any]
+
+
+class ArmStatistics(NamedTuple):
+    """Pulls and total reward, for every arm or for one. A method that changes an arm renews its `terms`."""
+
+    pulls: Array
+    total: KahanSum
+    squares: KahanSum | None
+    terms: Any = None
+
+    @classmethod
+    def empty(cls, arms: int, terms: Terms, with_squares: bool = False) -> "ArmStatistics":
+        squares = KahanSum.zeros(arms) if with_squares else None
+        return cls(jnp.zeros(arms, jnp.int32), KahanSum.zeros(arms), squares)._with_terms(terms)
+
+    def summary(self, rounds: ArrayLike) -> Summary:
+        divisor = jnp.maximum(self.pulls, 1).astype(float)
+        return Summary(
+            rounds=jnp.asarray(rounds, float),
+            pulls=self.pulls.astype(float),
+            means=self.total.high / divisor,
+            shortfalls=(divisor - self.total.high - self.total.low) / divisor,
+            squares=None if self.squares is None else self.squares.high / divisor,
+            terms=self.terms,
+        )
+
+    def record(self, arm: Array, reward: Array, terms: Terms) -> tuple["ArmStatistics", "ArmStatistics"]:
+        """The statistics of all arms after this pull, and those of the pulled arm alone."""
+        pulled = take(self, arm)._plus(reward, 1)._with_terms(terms)
+        return put(self, arm, pulled), pulled
+
+    def forget(self, arm: Array, reward: Array, times: Array, terms: Terms) -> "ArmStatistics":
+        """The statistics without this pull if `times` is 1, and unchanged if it is 0."""
+        remaining = take(self, arm)._plus(reward, -times)
+        # Rounding errors would otherwise stay in the sums of an arm that has no pulls left.
+        return put(self, arm, remaining.cleared(remaining.pulls == 0, terms))
+
+    def cleared(self, where: Array, terms: Terms) -> "ArmStatistics":
+        """The statistics with nothing recorded for the arms at which `where` is true."""
+        zeroed = jax.tree.map(lambda leaf: jnp.where(where, 0, leaf), self._replace(terms=None))
+        return zeroed._with_terms(terms)
+
+    def _with_terms(self, terms: Terms) -> "ArmStatistics":
+        # Terms must not depend on the round, and any that do become NaN.
+        return self._replace(terms=terms(self.summary(jnp.nan)))
+
+    def _plus(self, reward: Array, times: ArrayLike) -> "ArmStatistics":
+        squares = None if self.squares is None else self.squares.plus(times * reward**2)
+        return ArmStatistics(self.pulls + times, self.total.plus(times * reward), squares)
+
+
+def no_terms(summary: Summary) -> None:
+    return None
+
+
+def mean_and_width(summary: Summary) -> tuple[Array, Array]:
+    """The width is 1/√pulls, and infinite without pulls."""
+    return summary.means, jax.lax.rsqrt(summary.pulls)
 
 
 class IndexState(NamedTuple):
     rounds: Array
-    tally: Tally
+    tally: ArmStatistics
 
 
 class IndexPolicy(BanditLearner):
@@ -51,6 +140,7 @@ class IndexPolicy(BanditLearner):
         return None
 
     def indices(self, summary: Summary, key: Array) -> Array:
+        """`index`, but infinite for the arms not yet pulled."""
         return jnp.where(summary.pulls == 0, jnp.inf, self.index(summary, key))
 
     def choose(self, summary: Summary, key: Array) -> Decision:
@@ -63,21 +153,21 @@ class IndexPolicy(BanditLearner):
         return all(getattr(type(self), name) is getattr(owner, name) for name in methods)
 
     def counted(self, reward: Array, key: Array) -> Array:
-        """What is remembered of a reward."""
+        """The value that the statistics record for this reward."""
         return reward
 
-    def empty_tally(self, problem: Problem) -> Tally:
-        return Tally.empty(problem.actions, self.terms, self.needs_variances)
+    def empty_statistics(self, problem: Problem) -> ArmStatistics:
+        return ArmStatistics.empty(problem.actions, self.terms, self.needs_variances)
 
     def init(self, problem: Problem, key: Array) -> Any:
-        return IndexState(jnp.int32(0), self.empty_tally(problem))
+        return IndexState(jnp.int32(0), self.empty_statistics(problem))
 
     def act(self, state: Any, context: None, key: Array) -> Decision:
         return self.choose(state.tally.summary(state.rounds), key)
 
     def update(self, state: Any, decision: Decision, feedback: Array, key: Array) -> Any:
-        tally, _ = state.tally.record(decision.action, self.counted(feedback, key), self.terms)
-        return IndexState(state.rounds + 1, tally)
+        statistics, _ = state.tally.record(decision.action, self.counted(feedback, key), self.terms)
+        return IndexState(state.rounds + 1, statistics)
 
     def is_healthy(self, state: Any) -> Array:
         """An index that is NaN gives no valid arm, which the engine reports."""

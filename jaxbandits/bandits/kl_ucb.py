@@ -3,8 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.bandits.index import IndexPolicy
-from jaxbandits.bandits.tally import Summary
+from jaxbandits.bandits.index import IndexPolicy, Summary
 from jaxbandits.core.checks import NON_NEGATIVE
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real

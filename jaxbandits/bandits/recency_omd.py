@@ -6,10 +6,10 @@ from typing import ClassVar, NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.bandits.barrier import RATE_TUNING, BarrierOMD, capped, log_horizon
-from jaxbandits.bandits.estimates import only_at
+from jaxbandits.bandits.log_barrier import BarrierOMD
+from jaxbandits.bandits.rates import RATE_TUNING, capped, log_horizon
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE
-from jaxbandits.core.drawn import as_drawn
+from jaxbandits.core.estimates import as_drawn, only_at
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
@@ -22,6 +22,7 @@ class RecencyOMDState(NamedTuple):
     point: Point
     last_arm: Array
     last_loss: Array
+    # The share of probability that is moved to the last arm.
     lean: Array
 
     @property
@@ -80,7 +81,8 @@ class RecencyOMD(BarrierOMD):
         return learner.with_defaults(eta=capped(learner.rate_scale * balanced, learner.max_rate))
 
     def init(self, problem: Problem, key: Array) -> RecencyOMDState:
-        return RecencyOMDState(LOG_BARRIER.uniform(problem.actions), jnp.int32(0), *jnp.zeros(2))
+        point = LOG_BARRIER.uniform(problem.actions)
+        return RecencyOMDState(point, last_arm=jnp.int32(0), last_loss=jnp.zeros(()), lean=jnp.zeros(()))
 
     def act(self, state: RecencyOMDState, context: None, key: Array) -> Decision:
         probabilities = state.probabilities
@@ -90,13 +92,12 @@ class RecencyOMD(BarrierOMD):
         self, state: RecencyOMDState, decision: Decision, feedback: Array, key: Array
     ) -> RecencyOMDState:
         arm = decision.action
-        chance = take(as_drawn(decision, state.probabilities), arm)
+        probability = take(as_drawn(decision, state.probabilities), arm)
         # The prediction, being the same for all arms, does not move the point.
-        surprise = (feedback - state.last_loss) / chance
+        error = (feedback - state.last_loss) / probability
+        point = LOG_BARRIER.step_at(state.point, arm, error, self.eta)
         odds = self.bias * self.eta * (1 - feedback)
-        return RecencyOMDState(
-            LOG_BARRIER.step_at(state.point, arm, surprise, self.eta), arm, feedback, odds / (1 + odds)
-        )
+        return RecencyOMDState(point, last_arm=arm, last_loss=feedback, lean=odds / (1 + odds))
 
     def is_healthy(self, state: RecencyOMDState) -> Array:
         return state.point.is_found

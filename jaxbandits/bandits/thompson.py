@@ -4,8 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.bandits.index import IndexPolicy
-from jaxbandits.bandits.tally import Summary
+from jaxbandits.bandits.index import IndexPolicy, Summary
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real

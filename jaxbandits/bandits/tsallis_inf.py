@@ -5,10 +5,9 @@ from typing import NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.bandits.estimates import only_at
 from jaxbandits.core.checks import POSITIVE
-from jaxbandits.core.drawn import as_drawn
 from jaxbandits.core.errors import one_of
+from jaxbandits.core.estimates import as_drawn, importance_weighted
 from jaxbandits.core.learner import BanditLearner, Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
@@ -69,21 +68,25 @@ class TsallisINF(BanditLearner):
     def update(
         self, state: TsallisINFState, decision: Decision, feedback: Array, key: Array
     ) -> TsallisINFState:
-        t, (weights, dual) = (state.rounds + 1).astype(float), state.point
+        arm = decision.action
+        weights, dual = state.point
+        probabilities = as_drawn(decision, weights)
+        t = (state.rounds + 1).astype(float)
+        # The dual values move from round t's rate to the next, ηₜ₊₁/2.
+        rate = self.scale / (2 * jnp.sqrt(t + 1))
         # 1 − ηₜ₊₁/ηₜ, in a form that keeps its digits when t is large.
         shrinkage = 1 / (t + 1 + jnp.sqrt(t * (t + 1)))
-        arm, rate = decision.action, self.scale / (2 * jnp.sqrt(t + 1))
-        drawn = as_drawn(decision, weights)
-        weight, dual = take(drawn, arm), dual - shrinkage * dual
+        shrunk_dual = dual - shrinkage * dual
         if self.estimator == "reduced_variance":
-            baseline = jnp.where(drawn * t >= self.scale**2, 0.5, 0.0)
-            estimate = only_at(arm, (feedback - take(baseline, arm)) / weight, len(dual)) + baseline
-            point = TSALLIS.step(state.point, rate * estimate + (dual - state.point.dual), 1.0)
+            baseline = jnp.where(probabilities * t >= self.scale**2, 0.5, 0.0)
+            estimate = importance_weighted(probabilities, arm, feedback - take(baseline, arm)) + baseline
+            point = TSALLIS.step(state.point, rate * estimate + (shrunk_dual - dual), 1.0)
         else:
-            point = TSALLIS.step_at(Point(weights * ((t + 1) / t), dual), arm, rate * feedback / weight, 1.0)
+            shrunk = Point(weights * ((t + 1) / t), shrunk_dual)
+            point = TSALLIS.step_at(shrunk, arm, rate * feedback / take(probabilities, arm), 1.0)
         return TsallisINFState(state.rounds + 1, point)
 
-    def faster(self, factor: Array) -> Self:
+    def scale_learning_rate(self, factor: Array) -> Self:
         return self.replace(scale=factor * self.scale)
 
     def is_healthy(self, state: TsallisINFState) -> Array:

@@ -5,11 +5,11 @@ from typing import Any, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.bandits.estimates import importance_weighted
 from jaxbandits.contextual.oracle import WithPolicyOracle
 from jaxbandits.contextual.policies import Leader, indicator
 from jaxbandits.contextual.remapping import Remapping, WithRemapping
 from jaxbandits.core.checks import UNIT, namespace
+from jaxbandits.core.estimates import importance_weighted
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real

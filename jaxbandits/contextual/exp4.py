@@ -6,12 +6,12 @@ from typing import Any, ClassVar, NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.bandits.estimates import importance_weighted
 from jaxbandits.contextual.oracle import WithClass
 from jaxbandits.contextual.policy_list import PolicyList
 from jaxbandits.contextual.remapping import Remapping, WithRemapping
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, UNIT, fails, namespace
 from jaxbandits.core.errors import InputError
+from jaxbandits.core.estimates import importance_weighted
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import real

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.bandits.estimates import importance_weighted
 from jaxbandits.core.checks import NON_NEGATIVE, UNIT, namespace
+from jaxbandits.core.estimates import importance_weighted
 from jaxbandits.core.module import real
 from jaxbandits.settings.contextual import ContextualLearner, ContextualProblem
 from jaxbandits_kernels.solvers.numerics import take

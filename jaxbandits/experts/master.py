@@ -19,7 +19,7 @@ from jaxbandits.core.units import Signal, Units
 from jaxbandits.experts.hedge import Hedge
 from jaxbandits.experts.leader import FollowTheLeader
 from jaxbandits.experts.msmwc import LOOSE_CAP, Presets, Shifting, adaptive_rates, optimistic_weights
-from jaxbandits.settings.predictions import Anchored, surprise
+from jaxbandits.settings.predictions import Anchored, prediction_error
 from jaxbandits_kernels.solvers.simplex import ENTROPY, Point, entropy_point
 
 
@@ -109,7 +109,10 @@ class OverMembers(Shifting, kw_only=True):
 
         batches = zip(self._with_keys(key), state.members, decision.info["members"], strict=True)
         members = tuple(batch.map(learn, key, own, decided) for (batch, key), own, decided in batches)
-        plays, errors = self._offsets(decision.info["plays"]), surprise(losses, decision.info["prediction"])
+        plays, errors = (
+            self._offsets(decision.info["plays"]),
+            prediction_error(losses, decision.info["prediction"]),
+        )
         squares = (plays @ errors - self.shift_of(errors, self._offsets(decision.action))) ** 2
         totals = None if state.squared_errors is None else state.squared_errors + squares
         rates = self._rates(totals)

@@ -15,7 +15,7 @@ from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.units import Signal
 from jaxbandits.experts.priors import check_prior
-from jaxbandits.settings.predictions import Predicting, surprise
+from jaxbandits.settings.predictions import Predicting, prediction_error
 from jaxbandits_kernels.solvers.numerics import at_least, rarely
 from jaxbandits_kernels.solvers.simplex import ENTROPY, Point, entropy_point
 
@@ -174,7 +174,7 @@ class MsMwC(Shifting, ExpertLearner):
     def update_around(
         self, state: MsMwCState, decision: Decision, feedback: Array, anchor: Array
     ) -> MsMwCState:
-        errors = surprise(feedback, decision.info["prediction"])
+        errors = prediction_error(feedback, decision.info["prediction"])
         level = state.level
         shift = self.shift_of(errors, anchor if level is None else decision.action)
         if level is not None:

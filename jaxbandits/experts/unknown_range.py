@@ -17,7 +17,7 @@ from jaxbandits.experts.grid import from_one_to, grid_presets
 from jaxbandits.experts.master import MasterState
 from jaxbandits.experts.msmwc import Presets
 from jaxbandits.experts.priors import check_prior
-from jaxbandits.settings.predictions import surprise
+from jaxbandits.settings.predictions import prediction_error
 from jaxbandits_kernels.solvers.numerics import rarely
 from jaxbandits_kernels.solvers.simplex import ENTROPY, NO_WEIGHT
 
@@ -87,7 +87,7 @@ class UnknownRangeMaster(OverMsMwC):
     def update(
         self, state: UnknownRangeState, decision: Decision, feedback: Array, key: Array
     ) -> UnknownRangeState:
-        errors = surprise(feedback, decision.info["unscaled_prediction"])
+        errors = prediction_error(feedback, decision.info["unscaled_prediction"])
         largest = jnp.maximum(state.largest, abs(errors - self.shift_of(errors, decision.action)).max())
         clipped = feedback - errors * (1 - state.largest * _inverse(largest))
         master = self._learn(self._restricted(state), decision, clipped * _inverse(state.unit), key)

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, Interval, namespace
-from jaxbandits.core.drawn import as_drawn
+from jaxbandits.core.estimates import as_drawn
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, Interval
-from jaxbandits.core.drawn import as_drawn
+from jaxbandits.core.estimates import as_drawn
 from jaxbandits.core.learner import Decision, EpisodicLearner
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Episode, Problem

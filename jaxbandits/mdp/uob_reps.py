@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple, Self
 from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE
-from jaxbandits.core.drawn import as_drawn
+from jaxbandits.core.estimates import as_drawn
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import real, static

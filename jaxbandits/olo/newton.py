@@ -13,7 +13,7 @@ from jaxbandits.core.problem import Problem
 from jaxbandits.experts.msmwc import Presets
 from jaxbandits.olo.descent import DescentState, WithinRadius
 from jaxbandits.olo.rescaling import Rescaling
-from jaxbandits.settings.predictions import surprise
+from jaxbandits.settings.predictions import prediction_error
 
 # A smaller one lengthens the first steps, but would be lost to rounding in float32.
 RANGE_HINTS = {"published": 1, "practical": 1 / 4}
@@ -27,7 +27,7 @@ class SecondOrder(Rescaling, WithinRadius, WithConstants, kw_only=True):
 
     def _gradient(self, decision: Decision, losses: Array, rate: float, anchor: Array) -> tuple[Array, Array]:
         """∇, and the outer product of ∇ − m with itself."""
-        errors = surprise(losses, decision.info["prediction"])
+        errors = prediction_error(losses, decision.info["prediction"])
         extra = self.correction * rate * ((self.inward(decision.action) - anchor) @ errors)
         return losses + extra * errors, (1 + extra) ** 2 * jnp.outer(errors, errors)
 

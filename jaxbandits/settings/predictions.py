@@ -48,7 +48,7 @@ class Predicting(Learner, kw_only=True):
         return rounds, losses if self.prediction == "last" else mean + (losses - mean) / rounds.astype(float)
 
 
-def surprise(losses: Array, prediction: Array | None) -> Array:
+def prediction_error(losses: Array, prediction: Array | None) -> Array:
     """ℓ − m."""
     return losses if prediction is None else losses - prediction
 

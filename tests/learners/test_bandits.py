@@ -98,7 +98,7 @@ def test_exp3_does_not_overflow(eta):
 
 def test_exp3_rescales_its_weights_rather_than_losing_them():
     run = history(bandits.Exp3(eta=0.05), jb.envs.Bernoulli(losses=[0.9, 1.0]), 20_000)
-    assert run.failed_round == 0 and run.final_state.urn.total >= 1e-3
+    assert run.failed_round == 0 and run.final_state.sampler.total >= 1e-3
 
 
 @pytest.mark.slow

@@ -108,6 +108,15 @@ def at_least(values: Array, bound: ArrayLike) -> Array:
     return jnp.where(values < bound, bound, values)
 
 
+def is_identical(first: Array, second: Array) -> Array:
+    """Whether two real arrays of one type have the same bits.
+
+    Unlike `==`, which fails on NaN, this is always true of an array and itself, so a compiler can drop it.
+    """
+    integers = jnp.dtype(f"int{8 * first.dtype.itemsize}")
+    return (first.view(integers) == second.view(integers)).all()
+
+
 def stored(values: ArrayLike) -> Array:
     """Computed once. XLA may compute an array again for each reader, and round it otherwise each time.
 

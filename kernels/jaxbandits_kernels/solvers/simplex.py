@@ -90,7 +90,7 @@ class Regulariser(ABC):
         first_order = jax.lax.stop_gradient(((sensitivity * loss).sum() - surplus) / slope)
         return self.project(point.dual + rates * (loss - first_order), rates, floor)
 
-    def pushed(self, point: Point, index: Array, loss: Array, rates: ArrayLike) -> tuple[Point, Array]:
+    def with_loss_at(self, point: Point, index: Array, loss: Array, rates: ArrayLike) -> tuple[Point, Array]:
         """`point` after a loss on one coordinate, not yet normalised, and the weight that it has gained."""
         old = take(point, index)
         dual = old.dual + loss * (take(rates, index) if jnp.ndim(rates) else rates)
@@ -101,7 +101,7 @@ class Regulariser(ABC):
         self, point: Point, index: Array, loss: Array, rates: ArrayLike, floor: ArrayLike | None = None
     ) -> Point:
         """`step`, for a loss on one coordinate alone."""
-        return self.normalised(self.pushed(point, index, loss, rates)[0], rates, floor)
+        return self.normalised(self.with_loss_at(point, index, loss, rates)[0], rates, floor)
 
     def project(self, dual: Array, rates: ArrayLike, floor: ArrayLike | None = None) -> Point:
         """The point at `dual + rates λ` whose floored weights sum to one.
