@@ -8,15 +8,15 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits.contextual.policies import PolicyClass, indicator
+from jaxbandits.contextual.policies import PolicyClass, one_hot
 from jaxbandits_kernels.solvers.catoni import influence
 from jaxbandits_kernels.solvers.numerics import rarely
 
 # After this many secant steps, the search bisects.
-MOST_GUESSES = 6
+MOST_SECANT_STEPS = 6
 
 
-class Samples(NamedTuple):
+class EstimateCounts(NamedTuple):
     """Each context's and arm's distinct estimates, and how often each came, as (slots, contexts, arms)."""
 
     values: Array
@@ -24,25 +24,27 @@ class Samples(NamedTuple):
     slots_used: Array
 
     @classmethod
-    def empty(cls, shape: tuple[int, int, int]) -> "Samples":
+    def empty(cls, shape: tuple[int, int, int]) -> "EstimateCounts":
         return cls(jnp.zeros(shape), jnp.zeros(shape, jnp.int32), jnp.int32(0))
 
-    def record(self, context: Array, estimates: Array) -> "Samples":
-        """An estimate that is NaN, or for which no slot is left, makes `slots_used` negative."""
-        arms, closeness = np.arange(len(estimates), dtype=np.int32), 4 * jnp.finfo(estimates.dtype).eps
+    def record(self, context: Array, estimates: Array) -> "EstimateCounts":
+        """Counts each arm's estimate. One that is NaN, or finds no free slot, makes `slots_used` negative."""
+        arms = np.arange(len(estimates), dtype=np.int32)
+        closeness = 4 * jnp.finfo(estimates.dtype).eps
 
-        def pass_taken(search: tuple[Array, Array]) -> tuple[Array, Array]:
-            slots = search[0]
-            values, counts = (table.at[slots, context, arms].get(mode="clip") for table in self[:2])
+        def skip_taken_slots(search: tuple[Array, Array]) -> tuple[Array, Array]:
+            slots, _ = search
+            values = self.values.at[slots, context, arms].get(mode="clip")
+            counts = self.counts.at[slots, context, arms].get(mode="clip")
             fits = (abs(values - estimates) <= closeness * abs(estimates)) | (counts == 0)
             moves = ~fits & (slots < len(self.values))
             return slots + moves, moves.any()
 
         start = jnp.zeros(len(arms), jnp.int32), jnp.ones((), bool)
-        slots = jax.lax.while_loop(lambda search: search[1], pass_taken, start)[0]
+        slots, _ = jax.lax.while_loop(lambda search: search[1], skip_taken_slots, start)
         used = jnp.maximum(self.slots_used, slots.max() + 1)
         has_failed = (used > len(self.values)) | jnp.isnan(estimates).any()
-        return Samples(
+        return EstimateCounts(
             self.values.at[slots, context, arms].set(estimates, mode="clip"),
             self.counts.at[slots, context, arms].add(1, mode="clip"),
             jnp.where(has_failed, -1, used),
@@ -60,7 +62,7 @@ class Samples(NamedTuple):
         return jax.lax.scan(add, jnp.zeros(self.values.shape[1:]), slots)[0]
 
 
-class Found(NamedTuple):
+class CatoniLeader(NamedTuple):
     """A policy's arms, and an estimate of its Catoni mean."""
 
     arms: Array
@@ -71,7 +73,7 @@ class Found(NamedTuple):
 class _Search(NamedTuple):
     """Points are counted in steps of the grid. The least mean is at least `low`, and below `high`."""
 
-    found: Found
+    found: CatoniLeader
     low: Array
     high: Array
     point: Array
@@ -81,51 +83,55 @@ class _Search(NamedTuple):
 
 def least_catoni_mean(
     policies: PolicyClass,
-    samples: Samples,
+    samples: EstimateCounts,
     alpha: Array,
-    reach: ArrayLike,
+    radius: ArrayLike,
     tolerance: float,
     fraction: Array,
     guess: ArrayLike,
     rounds: ArrayLike,
-) -> Found:
+) -> CatoniLeader:
     """A policy whose Catoni mean over `rounds` samples is within `tolerance` of the least.
 
-    Every policy's mean must lie within `reach` of 0. The printed bisection ends at the first point of a
+    Every policy's mean must lie within `radius` of 0. The printed bisection ends at the first point of a
     dyadic grid where the least total influence is negative, and returns the oracle's policy there. Secant
     steps from a good `guess` at the least mean reach that same point in two or three calls.
     """
     # Half of the grid's steps: the largest power of 2 within `ratio`, even where log2 rounds down at one.
-    ratio = jnp.maximum(2 * reach / tolerance, 1)
+    ratio = jnp.maximum(2 * radius / tolerance, 1)
     nearest = jnp.round(jnp.exp2(jnp.round(jnp.log2(ratio))))
     half = jnp.where(nearest > ratio, nearest / 2, nearest)
-    step = jnp.asarray(reach) / half
+    step = jnp.asarray(radius) / half
 
-    def inside(low: Array, high: Array, point: Array, calls: Array) -> Array:
-        is_usable = (low < point) & (point < high) & (calls < MOST_GUESSES)
+    def next_point(low: Array, high: Array, point: Array, calls: Array) -> Array:
+        """The proposed `point` while secant steps are allowed and it is in the bracket, else the middle."""
+        is_usable = (low < point) & (point < high) & (calls < MOST_SECANT_STEPS)
         return jnp.where(is_usable, point, jnp.floor((low + high) / 2))
 
     def probe(search: _Search) -> _Search:
-        point, calls = search.point, search.found.oracle_calls + 1
+        point = search.point
+        calls = search.found.oracle_calls + 1
         costs = samples.influences(alpha, point * step)
         arms = policies.best(costs, fraction)
-        total = (indicator(arms, policies.arms) * costs).sum()
+        total = (one_hot(arms, policies.arms) * costs).sum()
         is_low = total >= 0
-        low, high = jnp.where(is_low, point, search.low), jnp.where(is_low, search.high, point)
+        low = jnp.where(is_low, point, search.low)
+        high = jnp.where(is_low, search.high, point)
         # ψ has the slope 1 near 0, and less elsewhere.
         secant = (search.last_total - total) / (point - search.last_point)
         root = point + total / jnp.where(calls == 1, alpha * rounds * step, secant)
         beyond = jnp.clip(jnp.floor(root) + is_low, low + 1, high - 1)
-        found = Found(
+        found = CatoniLeader(
             jnp.where(is_low & (point < half), search.found.arms, arms),
             step * jnp.where(jnp.isfinite(root), jnp.clip(root, low, high), point),
             calls,
         )
-        return _Search(found, low, high, inside(low, high, beyond, calls), point, total)
+        return _Search(found, low, high, next_point(low, high, beyond, calls), point, total)
 
-    zero, calls = jnp.zeros(()), jnp.int32(0)
-    nothing = Found(jnp.zeros(policies.contexts, jnp.int32), zero, calls)
+    zero = jnp.zeros(())
+    calls = jnp.int32(0)
+    nothing = CatoniLeader(jnp.zeros(policies.contexts, jnp.int32), zero, calls)
     # The grid's last point must be tried too, if all others are too low.
     low, high = -half, half + 1
-    start = _Search(nothing, low, high, inside(low, high, jnp.round(guess / step), calls), zero, zero)
+    start = _Search(nothing, low, high, next_point(low, high, jnp.round(guess / step), calls), zero, zero)
     return jax.lax.while_loop(lambda now: (now.low < now.point) & (now.point < now.high), probe, start).found

@@ -5,8 +5,8 @@ from typing import Any, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.contextual.oracle import WithPolicyOracle
-from jaxbandits.contextual.policies import Leader, indicator
+from jaxbandits.contextual.base import WithPolicyOracle
+from jaxbandits.contextual.policies import Leader, one_hot
 from jaxbandits.contextual.remapping import Remapping, WithRemapping
 from jaxbandits.core.checks import UNIT, namespace
 from jaxbandits.core.estimates import importance_weighted
@@ -23,8 +23,10 @@ def tie_breaker(key: Array) -> Array:
 
 
 class _FollowsLeader(WithPolicyOracle):
+    """Its state is the policy class's totals of the estimated losses."""
+
     def init(self, problem: Any, key: Array) -> Any:
-        return self.policies.empty_tally()
+        return self.policies.zero_totals()
 
     def is_healthy(self, state: Any) -> Array:
         """A NaN cost leaves no leader, and so shows as an invalid arm."""
@@ -64,22 +66,23 @@ class ContextualEpsilonGreedy(_FollowsLeader, kw_only=True):
         return learner.with_defaults(epsilon=namespace(epsilon).minimum(epsilon, 1))
 
     def act(self, state: Any, context: Context, key: Array) -> Decision:
-        leader, arms = self.policies.leader(state, context.number, tie_breaker(key)), self.policies.arms
-        probabilities = (1 - self.epsilon) * indicator(leader.arm, arms) + self.epsilon / arms
+        leader = self.policies.leader(state, context.number, tie_breaker(key))
+        arms = self.policies.arms
+        probabilities = (1 - self.epsilon) * one_hot(leader.arm, arms) + self.epsilon / arms
         info = {"context": context.number, "leader": leader, "probabilities": probabilities}
         return Decision(categorical(key, probabilities), info)
 
     def update(self, state: Any, decision: Decision, feedback: Array, key: Array) -> Any:
         losses = importance_weighted(decision.info["probabilities"], decision.action, feedback)
-        return self.policies.charge(state, decision.info["leader"], decision.info["context"], losses)
+        return self.policies.add_costs(state, decision.info["leader"], decision.info["context"], losses)
 
 
 class RemappedGreedy(WithPolicyOracle, WithRemapping):
-    """What the two options of Algorithm 17 share."""
+    """Plays the remapped arm of a leading policy: what the two options of Algorithm 17 share."""
 
     def _decide(self, leader: Leader, context: Context, key: Array, **info: Array) -> Decision:
         remapping = Remapping.of(context.predictions, self.sigma)
-        probabilities = remapping.probabilities(indicator(leader.arm, self.policies.arms), self.mu)
+        probabilities = remapping.probabilities(one_hot(leader.arm, self.policies.arms), self.mu)
         shown = {"context": context.number, "leader": leader, "probabilities": probabilities}
         return Decision(categorical(key, probabilities), shown | info | {"remapping": remapping})
 
@@ -120,7 +123,9 @@ class EpsilonGreedyAR(_FollowsLeader, RemappedGreedy):
     overridden = (Ignored("log_size", "error", mu=GIVEN, sigma=GIVEN),)
 
     def resolve(self, problem: Any) -> Self:
-        learner, error, horizon = self._with_policies(problem), self._total_error(problem), problem.horizon
+        learner = self._with_policies(problem)
+        error = self._total_error(problem)
+        horizon = problem.horizon
         d = problem.actions * learner.log_size
         mu = (d**2 / (error * horizon)) ** (1 / 3)
         sigma = (error**2 / (d * horizon)) ** (1 / 3)
@@ -131,4 +136,4 @@ class EpsilonGreedyAR(_FollowsLeader, RemappedGreedy):
 
     def update(self, state: Any, decision: Decision, feedback: Array, key: Array) -> Any:
         losses = self._estimates(decision, feedback)
-        return self.policies.charge(state, decision.info["leader"], decision.info["context"], losses)
+        return self.policies.add_costs(state, decision.info["leader"], decision.info["context"], losses)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.contextual.catoni_search import Samples, least_catoni_mean
+from jaxbandits.contextual.catoni_search import EstimateCounts, least_catoni_mean
 from jaxbandits.contextual.epsilon_greedy import RemappedGreedy, tie_breaker
 from jaxbandits.contextual.policies import Leader
 from jaxbandits.core.checks import POSITIVE, Interval, namespace, whole_number
@@ -22,7 +22,7 @@ _FEW_SLOTS = 1000
 
 class CatoniState(NamedTuple):
     rounds: Array
-    samples: Samples
+    samples: EstimateCounts
     # Where the next search starts.
     guess: Array
 
@@ -79,7 +79,9 @@ class EpsilonGreedyARC(RemappedGreedy, kw_only=True):
             self._set("slots", whole_number("EpsilonGreedyARC's slots", self.slots, 1, 10**7))
 
     def resolve(self, problem: Any) -> Self:
-        learner, error, horizon = self._with_policies(problem), self._total_error(problem), problem.horizon
+        learner = self._with_policies(problem)
+        error = self._total_error(problem)
+        horizon = problem.horizon
         d = problem.actions * learner.log_size
         return learner.with_defaults(
             error=error,
@@ -94,21 +96,35 @@ class EpsilonGreedyARC(RemappedGreedy, kw_only=True):
 
     def init(self, problem: Any, key: Array) -> CatoniState:
         shape = (self.slots, problem.contexts, problem.actions)
-        return CatoniState(jnp.int32(0), Samples.empty(shape), jnp.zeros(()))
+        return CatoniState(jnp.int32(0), EstimateCounts.empty(shape), jnp.zeros(()))
 
     def act(self, state: CatoniState, context: Context, key: Array) -> Decision:
-        largest = self.policies.arms / self.mu
-        alpha = jnp.sqrt(2 * self.confidence / (self.sigma**2 * (state.rounds + 1) + largest * self.error))
-        search = alpha, 2 * largest + 2, self.tolerance, tie_breaker(key), state.guess, state.rounds
-        arms, mean, calls = least_catoni_mean(self.policies, state.samples, *search)
+        largest_estimate = self.policies.arms / self.mu
+        alpha = jnp.sqrt(
+            2 * self.confidence / (self.sigma**2 * (state.rounds + 1) + largest_estimate * self.error)
+        )
+        arms, mean, calls = least_catoni_mean(
+            self.policies,
+            state.samples,
+            alpha,
+            radius=2 * largest_estimate + 2,
+            tolerance=self.tolerance,
+            fraction=tie_breaker(key),
+            guess=state.guess,
+            rounds=state.rounds,
+        )
         leader = Leader(take(arms, context.number))
         return self._decide(leader, context, key, alpha=alpha, catoni_mean=mean, oracle_calls=calls)
 
     def update(self, state: CatoniState, decision: Decision, feedback: Array, key: Array) -> CatoniState:
-        info, estimates, rounds = decision.info, self._estimates(decision, feedback), state.rounds + 1
-        alpha, mean = info["alpha"], jnp.where(state.rounds > 0, info["catoni_mean"], 0)
-        pull = influence(alpha * (take(estimates, info["leader"].arm) - mean)) / (alpha * rounds)
-        return CatoniState(rounds, state.samples.record(info["context"], estimates), mean + pull)
+        info = decision.info
+        estimates = self._estimates(decision, feedback)
+        rounds = state.rounds + 1
+        alpha = info["alpha"]
+        mean = jnp.where(state.rounds > 0, info["catoni_mean"], 0)
+        # One Newton step takes the new estimate into the Catoni mean.
+        correction = influence(alpha * (take(estimates, info["leader"].arm) - mean)) / (alpha * rounds)
+        return CatoniState(rounds, state.samples.record(info["context"], estimates), mean + correction)
 
     def is_healthy(self, state: CatoniState) -> Array:
         return state.samples.slots_used >= 0

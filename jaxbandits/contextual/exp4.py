@@ -6,7 +6,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.contextual.oracle import WithClass
 from jaxbandits.contextual.policy_list import PolicyList
 from jaxbandits.contextual.remapping import Remapping, WithRemapping
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, UNIT, fails, namespace
@@ -14,8 +13,8 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.core.estimates import importance_weighted
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
-from jaxbandits.core.module import real
-from jaxbandits.settings.contextual import Context
+from jaxbandits.core.module import derived, real
+from jaxbandits.settings.contextual import Context, ContextualLearner
 from jaxbandits_kernels.solvers.numerics import put, rarely, take
 from jaxbandits_kernels.solvers.samplers import categorical
 
@@ -24,33 +23,35 @@ class Exp4State(NamedTuple):
     weights: Array
     # η times the estimated losses of each context and arm, from which weights that underflow are restored.
     exponents: Array
+    # The sum of the weights.
     total: Array
 
 
-class _ExponentialWeights(WithClass, kw_only=True):
+class _ExponentialWeights(ContextualLearner, kw_only=True):
     eta: float = real(NON_NEGATIVE, default=None)
-    # Filled in by `resolve`.
-    policies: PolicyList = None  # type: ignore[assignment]
+    policies: PolicyList = derived()
 
     @property
     def gains_from_float32(self) -> bool:
         return True
 
     def _with_policies(self, problem: Any) -> Self:
-        return self.replace(policies=PolicyList.of(problem, type(self).__name__))
+        return self.rebuilt(policies=PolicyList.of(problem, type(self).__name__))
 
     def init(self, problem: Any, key: Array) -> Exp4State:
         exponents = jnp.zeros((problem.contexts, problem.actions))
-        return Exp4State(self.policies.for_each(1, 0), exponents, jnp.ones(()))
+        return Exp4State(self.policies.filled(1, 0), exponents, jnp.ones(()))
 
-    def _charge(self, state: Exp4State, info: Any, losses: Array, only: Array | None = None) -> Exp4State:
+    def _reweight(self, state: Exp4State, info: Any, losses: Array, only: Array | None = None) -> Exp4State:
         """Multiply each policy's weight by exp(−η · its arm's loss).
 
         No loss may be negative. If `only` names an arm, the others' losses are 0.
         """
-        context, steps = info["context"], self.eta * losses
+        context = info["context"]
+        steps = self.eta * losses
         if only is None:
-            exponents, factors = state.exponents.at[context].add(steps, mode="clip"), jnp.exp(-steps)
+            exponents = state.exponents.at[context].add(steps, mode="clip")
+            factors = jnp.exp(-steps)
         else:
             step = take(steps, only)
             exponents = state.exponents.at[context, only].add(step, mode="clip")
@@ -110,7 +111,7 @@ class Exp4(_ExponentialWeights, kw_only=True):
 
     def update(self, state: Exp4State, decision: Decision, feedback: Array, key: Array) -> Exp4State:
         losses = importance_weighted(decision.info["probabilities"], decision.action, feedback)
-        return self._charge(state, decision.info, losses, only=decision.action)
+        return self._reweight(state, decision.info, losses, only=decision.action)
 
 
 class Exp4OAR(_ExponentialWeights, WithRemapping, WithConstants, kw_only=True):
@@ -160,7 +161,9 @@ class Exp4OAR(_ExponentialWeights, WithRemapping, WithConstants, kw_only=True):
     }
 
     def resolve(self, problem: Any) -> Self:
-        arms, horizon, error = problem.actions, problem.horizon, self._total_error(problem)
+        arms = problem.actions
+        horizon = problem.horizon
+        error = self._total_error(problem)
         learner = super().resolve(problem)._with_policies(problem)
         mu = learner.mu_scale * arms * problem.log_policies / math.sqrt(horizon)
         learner = learner.with_defaults(error=error, mu=namespace(mu).minimum(mu, 1))
@@ -186,4 +189,4 @@ class Exp4OAR(_ExponentialWeights, WithRemapping, WithConstants, kw_only=True):
     def update(self, state: Exp4State, decision: Decision, feedback: Array, key: Array) -> Exp4State:
         info = decision.info
         losses = info["remapping"].estimates(info["probabilities"], decision.action, feedback)
-        return self._charge(state, info, losses - losses.min())
+        return self._reweight(state, info, losses - losses.min())

@@ -6,23 +6,22 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.contextual.oracle import WithPolicyOracle
-from jaxbandits.contextual.planning import Plan, Planning
-from jaxbandits.contextual.policies import indicator
+from jaxbandits.contextual.base import EpochLearner, EpochPolicy, WithPolicyOracle
+from jaxbandits.contextual.policies import one_hot
 from jaxbandits.core.checks import POSITIVE
 from jaxbandits.core.module import real
 from jaxbandits_kernels.solvers.samplers import uniform
 
 
-class _Descent(NamedTuple):
+class _Weights(NamedTuple):
     """Weights Q on policies, as Q(a|x), with Σ Q(π) and Σ Q(π)(2K + b(π))."""
 
     by_arm: Array
     mass: Array
-    spent: Array
+    budget_used: Array
 
 
-class ILTCB(Planning, WithPolicyOracle, kw_only=True):
+class ILTCB(EpochLearner, WithPolicyOracle, kw_only=True):
     """Mixes policies of low estimated regret so that every good policy's estimate has low variance.
 
     After t rounds, let μ = min(`exploration` · √(ln(NT/δ)/(Kt)), 1/(2K)), and let b(π) be π's
@@ -63,41 +62,47 @@ class ILTCB(Planning, WithPolicyOracle, kw_only=True):
     }
 
     def resolve(self, problem: Any) -> Self:
-        return Planning.resolve(self._with_policies(problem), problem)
+        return EpochLearner.resolve(self._with_policies(problem), problem)
 
-    def _sample(self, reward: Array, probability: Array) -> Array:
+    def _observation(self, reward: Array, probability: Array) -> Array:
         return reward / probability
 
-    def _plan(self, counts: Array, sums: Array, rounds: Array, key: Array) -> Plan:
-        arms, fraction = self.policies.arms, uniform(key)
+    def _solve(self, counts: Array, sums: Array, rounds: Array, key: Array) -> EpochPolicy:
+        arms = self.policies.arms
+        fraction = uniform(key)
         mu = jnp.minimum(self.exploration * self._rate(arms, rounds), 0.5) / arms
-        shares, rewards, free = counts.sum(1, keepdims=True) / rounds, sums / rounds, 1 - arms * mu
-        leader = indicator(self.policies.best(-rewards, fraction), arms)
+        context_shares = counts.sum(1, keepdims=True) / rounds
+        rewards = sums / rounds
+        greedy_share = 1 - arms * mu
+        leader = one_hot(self.policies.best(-rewards, fraction), arms)
         value = (leader * rewards).sum()
 
-        def descend(search: tuple[Array, Array, _Descent]) -> tuple[Array, Array, _Descent]:
+        def descend(search: tuple[Array, Array, _Weights]) -> tuple[Array, Array, _Weights]:
+            """A step of coordinate descent, on the policy whose variance most exceeds what is allowed."""
             calls, _, weights = search
-            inverse = 1 / (free * weights.by_arm + mu)
-            worst = self.policies.best(-shares * inverse - rewards / (self.psi * mu), fraction)
-            policy = indicator(worst, arms)
-            variance, square = (policy * shares * inverse).sum(), (policy * shares * inverse**2).sum()
+            inverse = 1 / (greedy_share * weights.by_arm + mu)
+            worst = self.policies.best(-context_shares * inverse - rewards / (self.psi * mu), fraction)
+            policy = one_hot(worst, arms)
+            variance = (policy * context_shares * inverse).sum()
+            square = (policy * context_shares * inverse**2).sum()
             allowed = 2 * arms + (value - (policy * rewards).sum()) / (self.psi * mu)
-            step = jnp.where(variance <= allowed, 0, (2 * variance - allowed) / (2 * free * square))
-            grown = _Descent(
-                weights.by_arm + step * policy, weights.mass + step, weights.spent + step * allowed
+            step = jnp.where(variance <= allowed, 0, (2 * variance - allowed) / (2 * greedy_share * square))
+            grown = _Weights(
+                weights.by_arm + step * policy, weights.mass + step, weights.budget_used + step * allowed
             )
-            # The mass is at most spent/2K, unless an inexact oracle missed the leader.
-            scale = 1 / jnp.maximum(1, jnp.maximum(grown.spent / (2 * arms), grown.mass))
-            return calls + 1, variance > allowed, _Descent(*(part * scale for part in grown))
+            # The mass is at most budget_used/2K, unless an inexact oracle missed the leader.
+            scale = 1 / jnp.maximum(1, jnp.maximum(grown.budget_used / (2 * arms), grown.mass))
+            return calls + 1, variance > allowed, _Weights(*(part * scale for part in grown))
 
         # The paper's bound on the steps, which only an inexact oracle can reach.
         most_calls = 4 * jnp.log(1 / (arms * mu)) / mu + 2
         start = (
             jnp.int32(1),
             jnp.ones((), bool),
-            _Descent(jnp.zeros_like(sums), jnp.zeros(()), jnp.zeros(())),
+            _Weights(jnp.zeros_like(sums), jnp.zeros(()), jnp.zeros(())),
         )
         calls, _, weights = jax.lax.while_loop(
             lambda search: search[1] & (search[0] < most_calls), descend, start
         )
-        return Plan(free * (weights.by_arm + jnp.maximum(1 - weights.mass, 0) * leader) + mu, value, calls)
+        mixture = weights.by_arm + jnp.maximum(1 - weights.mass, 0) * leader
+        return EpochPolicy(greedy_share * mixture + mu, value, calls)

@@ -6,15 +6,20 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits.contextual.oracle import WithClass
-from jaxbandits.contextual.planning import Plan, Planning
+from jaxbandits.contextual.base import EpochLearner, EpochPolicy
 from jaxbandits.contextual.policies import features_of
-from jaxbandits.contextual.regression import FiniteClass, OwnRegression, Regression, Ridge, regression_for
+from jaxbandits.contextual.regression import (
+    FiniteClassRegression,
+    RegressionOracle,
+    RidgeRegression,
+    UserRegression,
+    regression_for,
+)
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
-from jaxbandits.core.module import real
-from jaxbandits.settings.contextual import Context
+from jaxbandits.core.module import derived, real
+from jaxbandits.settings.contextual import Context, ContextualLearner
 from jaxbandits_kernels.solvers.numerics import stored
 from jaxbandits_kernels.solvers.samplers import categorical
 
@@ -30,35 +35,43 @@ def inverse_gap_weights(losses: Array, gamma: ArrayLike) -> Array:
     return jnp.where(is_best, rest, others)
 
 
-def _with_ridge(learner: Any, problem: Any) -> Any:
-    ridge = 0.25 if learner.constants == "practical" else 1.0
-    return learner.with_defaults(ridge=ridge) if problem.regressors is None else learner
+def _with_default_ridge(learner: Any, problem: Any) -> Any:
+    if problem.regressors is not None:
+        return learner
+    return learner.with_defaults(ridge=0.25 if learner.constants == "practical" else 1.0)
+
+
+def _with_regression(learner: Any, regression: RegressionOracle | UserRegression) -> Any:
+    """Refuses the fields that this kind of regression leaves without effect."""
+    resolved = learner.rebuilt(regression=regression)
+    resolved.refuse_ignored(but=learner.ignored_fields())
+    return resolved
 
 
 # These hold once `resolve` has filled in the regression.
 _RIDGE = Ignored(
     "ridge",
-    when=lambda learner: isinstance(learner.regression, FiniteClass),
+    when=lambda learner: isinstance(learner.regression, FiniteClassRegression),
     cause="a world that has regressors",
 )
 _NORMALISE = Ignored(
     "normalise",
-    when=lambda learner: not isinstance(learner.regression, Ridge | None),
+    when=lambda learner: not isinstance(learner.regression, RidgeRegression | None),
     cause="a regression that is not the built-in one on features",
 )
 _RATE = Ignored(
     "rate",
-    when=lambda learner: not isinstance(learner.regression, FiniteClass | None),
+    when=lambda learner: not isinstance(learner.regression, FiniteClassRegression | None),
     cause="a world without regressors",
 )
 
 
 class SquareCBState(NamedTuple):
     rounds: Array
-    memory: Any
+    regression_state: Any
 
 
-class SquareCB(WithClass, WithConstants, kw_only=True):
+class SquareCB(ContextualLearner, WithConstants, kw_only=True):
     """Plays each arm with probability 1/(K + γ · its predicted gap), and the best-looking arm otherwise.
 
     An online regression predicts the losses. If the world has `regressors`, it is their exponentially
@@ -100,13 +113,13 @@ class SquareCB(WithClass, WithConstants, kw_only=True):
     ridge: float = real(POSITIVE, default=None)
     normalise: bool = True
     constants: str = "practical"
-    # Filled in by `resolve`.
-    regression: Regression = None  # type: ignore[assignment]
+    regression: RegressionOracle = derived()
     overridden = (Ignored("scale", gamma=GIVEN), _RIDGE, _NORMALISE, _RATE)
     presets: ClassVar = {"published": {"scale": 1.0}, "practical": {}}
 
     def resolve(self, problem: Any) -> Self:
-        learner, is_practical = _with_ridge(super().resolve(problem), problem), self.constants == "practical"
+        learner = _with_default_ridge(super().resolve(problem), problem)
+        is_practical = self.constants == "practical"
         if problem.regressors is not None:
             learner = learner.with_defaults(rate=0.5)
         learner = learner.with_defaults(
@@ -115,28 +128,30 @@ class SquareCB(WithClass, WithConstants, kw_only=True):
         regression = regression_for(problem, learner.ridge, learner.normalise, learner.rate)
         rounds = 1 if learner.anytime else problem.horizon
         gamma = (problem.actions * rounds / (2 * regression.log_size(problem.horizon))) ** 0.5
-        return learner.with_defaults(gamma=learner.scale * gamma).replace(regression=regression)
+        return _with_regression(learner.with_defaults(gamma=learner.scale * gamma), regression)
 
     def init(self, problem: Any, key: Array) -> SquareCBState:
         return SquareCBState(jnp.int32(0), self.regression.start())
 
     def act(self, state: SquareCBState, context: Context, key: Array) -> Decision:
-        predicted = self.regression.predict(state.memory, context.number)
+        predicted = self.regression.predict(state.regression_state, context.number)
         gamma = self.gamma * jnp.sqrt(state.rounds.astype(float) + 1) if self.anytime else self.gamma
         probabilities = inverse_gap_weights(predicted, gamma)
         info = {"context": context.number, "predicted": predicted, "probabilities": probabilities}
         return Decision(categorical(key, probabilities), info)
 
     def update(self, state: SquareCBState, decision: Decision, feedback: Array, key: Array) -> SquareCBState:
-        memory = self.regression.learn(state.memory, decision.info["context"], decision.action, feedback)
-        return SquareCBState(state.rounds + 1, memory)
+        regression_state = self.regression.learn(
+            state.regression_state, decision.info["context"], decision.action, feedback
+        )
+        return SquareCBState(state.rounds + 1, regression_state)
 
     def is_healthy(self, state: Any) -> Array:
         """A NaN prediction shows as an invalid arm."""
         return jnp.ones((), bool)
 
 
-class FALCON(Planning, kw_only=True):
+class FALCON(EpochLearner, kw_only=True):
     """Inverse-gap weighting, as in `SquareCB`, with a least-squares fit that changes only between epochs.
 
     After t rounds it fits all data so far, over the class that `SquareCB` would use, and takes
@@ -170,26 +185,34 @@ class FALCON(Planning, kw_only=True):
     scale: float = real(NON_NEGATIVE, default=None)
     ridge: float = real(POSITIVE, default=None)
     normalise: bool = True
-    # Filled in by `resolve`.
-    regression: Regression | OwnRegression = None  # type: ignore[assignment]
-    overridden = (*Planning.overridden, Ignored("ridge", oracle=GIVEN, cause="an oracle"), _RIDGE, _NORMALISE)
+    regression: RegressionOracle | UserRegression = derived()
+    overridden = (
+        *EpochLearner.overridden,
+        Ignored("ridge", oracle=GIVEN, cause="an oracle"),
+        _RIDGE,
+        _NORMALISE,
+    )
     presets: ClassVar = {
         "published": {"scale": 1.0, "growth": 2.0, "optimism": 1.0},
         "practical": {"scale": 200.0, "growth": 1.25, "optimism": 0.4},
     }
 
     def resolve(self, problem: Any) -> Self:
-        learner = self if self.oracle else _with_ridge(self, problem)
+        learner = self if self.oracle else _with_default_ridge(self, problem)
         regression = regression_for(problem, learner.ridge, learner.normalise)
         learner = learner.with_defaults(log_size=regression.log_size(problem.horizon))
-        own = self.oracle and OwnRegression(features_of(problem), self.oracle)
-        return Planning.resolve(learner.replace(regression=own or regression), problem)
+        if self.oracle is None:
+            learner = _with_regression(learner, regression)
+        else:
+            learner = _with_regression(learner, UserRegression(features_of(problem), self.oracle))
+        return EpochLearner.resolve(learner, problem)
 
-    def _sample(self, reward: Array, probability: Array) -> Array:
+    def _observation(self, reward: Array, probability: Array) -> Array:
         return 1 - reward
 
-    def _plan(self, counts: Array, sums: Array, rounds: Array, key: Array) -> Plan:
-        losses, arms = self.regression.fit(counts, sums), counts.shape[1]
+    def _solve(self, counts: Array, sums: Array, rounds: Array, key: Array) -> EpochPolicy:
+        losses = self.regression.fit(counts, sums)
+        arms = counts.shape[1]
         gamma = self.scale * arms / self._rate(arms, rounds)
         value = 1 - counts.sum(1) @ losses.min(1) / rounds
-        return Plan(inverse_gap_weights(losses, gamma), value, jnp.int32(1))
+        return EpochPolicy(inverse_gap_weights(losses, gamma), value, jnp.int32(1))

@@ -20,12 +20,12 @@ from jaxbandits_kernels.solvers.numerics import in_batch, put, stored, take
 from jaxbandits_kernels.solvers.samplers import categorical_from
 
 
-def indicator(arms: Array, count: int) -> Array:
+def one_hot(arms: Array, count: int) -> Array:
     """One-hot rows. The arm −1, which marks a failed choice, gives NaN so that the run is reported."""
     return jnp.where(arms[..., None] < 0, jnp.nan, jax.nn.one_hot(arms, count, dtype=float))
 
 
-def _any_least(values: Array, fraction: Array) -> Array:
+def _random_argmin(values: Array, fraction: Array) -> Array:
     values = stored(values)
     return categorical_from(fraction, (values == values.min()).astype(float))
 
@@ -38,7 +38,11 @@ class Leader(NamedTuple):
 
 
 class PolicyClass(Module, ABC):
-    """In each method, the uniform number `fraction` breaks ties. A `tally` keeps costs between rounds."""
+    """A class of policies, with a search for the one of least cost.
+
+    In each method the uniform number `fraction` breaks ties. `totals` are the costs so far, in whatever form
+    makes the class's search fast.
+    """
 
     contexts: int
     arms: int
@@ -47,27 +51,32 @@ class PolicyClass(Module, ABC):
     def best(self, costs: Array, fraction: Array) -> Array:
         """The arms, one for each context, of a policy whose total of (contexts, arms) `costs` is least."""
 
-    def empty_tally(self) -> Any:
+    def zero_totals(self) -> Any:
+        """The totals before the first round."""
         return jnp.zeros((self.contexts, self.arms))
 
-    def leader(self, tally: Any, context: Array, fraction: Array) -> Leader:
+    def leader(self, totals: Any, context: Array, fraction: Array) -> Leader:
         """A policy of least cost so far."""
-        return Leader(take(self.best(tally, fraction), context))
+        return Leader(take(self.best(totals, fraction), context))
 
-    def charge(self, tally: Any, leader: Leader, context: Array, costs: Array) -> Any:
-        """The tally after a round in which the arms had these costs."""
-        return put(tally, context, take(tally, context) + costs)
+    def add_costs(self, totals: Any, leader: Leader, context: Array, costs: Array) -> Any:
+        """The totals after a round in which the arms had these costs."""
+        return put(totals, context, take(totals, context) + costs)
 
 
 class EveryMap(PolicyClass):
+    """All maps from contexts to arms, so that each context's best arm is found on its own."""
+
     def best(self, costs: Array, fraction: Array) -> Array:
-        return in_batch(lambda row: _any_least(row, fraction), costs)
+        return in_batch(lambda row: _random_argmin(row, fraction), costs)
 
-    def leader(self, tally: Array, context: Array, fraction: Array) -> Leader:
-        return Leader(_any_least(take(tally, context), fraction))
+    def leader(self, totals: Array, context: Array, fraction: Array) -> Leader:
+        return Leader(_random_argmin(take(totals, context), fraction))
 
 
-class OwnOracle(PolicyClass):
+class UserOracle(PolicyClass):
+    """The class that a user's `oracle(features, costs)` searches."""
+
     features: Array
     oracle: Callable[..., Array] = static()
 

@@ -17,10 +17,10 @@ _LEAST_ERROR = 1e-6
 
 
 class Remapping(NamedTuple):
-    """φ keeps each arm in `kept`, and sends the others to `favourite`, the first of least predicted loss."""
+    """φ keeps each arm in `kept`, and sends the others to `best_arm`, the first of least predicted loss."""
 
     predictions: Array
-    favourite: Array
+    best_arm: Array
     kept: Array
 
     @classmethod
@@ -31,22 +31,24 @@ class Remapping(NamedTuple):
 
     def at_image(self, values: Array) -> Array:
         """values(φ(a)), for each arm a."""
-        return jnp.where(self.kept, values, take(values, self.favourite))
+        return jnp.where(self.kept, values, take(values, self.best_arm))
 
     def probabilities(self, weights: Array, mu: float) -> Array:
         """The law of φ(a) for a ∝ `weights`, mixed with a share `mu` of uniform play on the kept arms."""
         moved = jnp.where(self.kept, 0, weights).sum()
-        is_favourite = np.arange(len(weights), dtype=np.int32) == self.favourite
-        image = weights + jnp.where(is_favourite, moved, 0)
+        is_best_arm = np.arange(len(weights), dtype=np.int32) == self.best_arm
+        image = weights + jnp.where(is_best_arm, moved, 0)
         return jnp.where(self.kept, image * ((1 - mu) / weights.sum()) + mu / self.kept.sum(dtype=float), 0)
 
     def estimates(self, probabilities: Array, arm: Array, loss: Array) -> Array:
-        """ℓ̃(φ(a)) for each arm a: the variance-reduced estimate, less the favourite's prediction."""
-        surprise = importance_weighted(probabilities, arm, loss - take(self.predictions, arm))
-        return self.at_image(surprise + (self.predictions - self.predictions.min()))
+        """ℓ̃(φ(a)) for each arm a: the variance-reduced estimate, less the least prediction."""
+        prediction_error = importance_weighted(probabilities, arm, loss - take(self.predictions, arm))
+        return self.at_image(prediction_error + (self.predictions - self.predictions.min()))
 
 
 class WithRemapping(ContextualLearner, kw_only=True):
+    """The hyperparameters of a learner that remaps its actions."""
+
     sigma: float = real(NON_NEGATIVE, default=None)
     mu: float = real(UNIT, default=None)
     error: float = real(NON_NEGATIVE, default=None, indirect=True)

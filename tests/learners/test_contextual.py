@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 import jaxbandits as jb
 from jaxbandits import contextual
-from jaxbandits.contextual.catoni_search import MOST_GUESSES, Samples, least_catoni_mean
+from jaxbandits.contextual.catoni_search import MOST_SECANT_STEPS, EstimateCounts, least_catoni_mean
 from jaxbandits.contextual.inverse_gap import inverse_gap_weights
 from jaxbandits.contextual.policy_list import PolicyList
 from tests.helpers import assert_mean, history, regrets, stderr
@@ -60,12 +60,12 @@ def test_exp4_follows_the_paper(env, eta, gamma, float64):
 )
 def test_exp4_oar_follows_the_paper_and_keeps_inequality_3_13(fields, float64):
     run, game, learner = play(contextual.Exp4OAR(**fields))
-    eta, sigma, mu, chances = learner.eta, learner.sigma, learner.mu, run.info["probabilities"]
+    eta, sigma, mu, probabilities = learner.eta, learner.sigma, learner.mu, run.info["probabilities"]
     np.testing.assert_allclose(
-        chances, list(literal.exp4_oar(game, TABLE.policies, eta, sigma, mu)), rtol=1e-7
+        probabilities, list(literal.exp4_oar(game, TABLE.policies, eta, sigma, mu)), rtol=1e-7
     )
     regret, bound = np.zeros(len(TABLE.policies)), math.log(len(TABLE.policies)) / eta
-    for x, loss, m, arm, p in zip(*game, chances, strict=True):
+    for x, loss, m, arm, p in zip(*game, probabilities, strict=True):
         (near, phi), estimates = literal.remap(m, sigma), literal.estimate(loss, m, p, arm)
         regret += (p - mu * near / near.sum()) @ estimates / (1 - mu) - estimates[phi[TABLE.policies[:, x]]]
         bound += 2 * eta * (estimates[arm] - m[arm]) ** 2
@@ -129,7 +129,7 @@ def test_arc_follows_a_policy_of_nearly_least_catoni_mean(fields, float64):
             differs += leading[t] != advice[samples.sum(1).argmin()]
     assert differs, "Catoni's mean never chose otherwise than the plain one"
     bisections = math.floor(math.log2(2 * (6 / mu + 2) * HORIZON)) + 2
-    assert run.info["oracle_calls"].max() <= bisections + MOST_GUESSES
+    assert run.info["oracle_calls"].max() <= bisections + MOST_SECANT_STEPS
     assert run.info["oracle_calls"].mean() < bisections / 3
 
 
@@ -147,9 +147,9 @@ def test_the_search_ends_where_the_printed_bisection_does_and_keeps_lemma_4(floa
         printed = TABLE.policies[literal.algorithm_18(table, alpha, reach, 1 / horizon)]
         for guess in (0.0, random.normal(), -reach, 1e9, np.nan):
             given = alpha, reach, 1 / horizon, 0.5, float(guess), rounds
-            arms, _, calls = search(policies, Samples(values, counts, 6), *given)
+            arms, _, calls = search(policies, EstimateCounts(values, counts, 6), *given)
             np.testing.assert_array_equal(arms, printed)
-            assert calls <= math.floor(math.log2(2 * reach * horizon)) + 2 + MOST_GUESSES
+            assert calls <= math.floor(math.log2(2 * reach * horizon)) + 2 + MOST_SECANT_STEPS
         means = np.array([literal.catoni(samples(policy), alpha) for policy in TABLE.policies])
         assert literal.catoni(samples(np.asarray(arms)), alpha) <= means.min() + 1 / horizon
         misled += means.argmin() != np.argmin([samples(policy).mean() for policy in TABLE.policies])
@@ -183,18 +183,18 @@ def test_theorem_18():
 @pytest.mark.parametrize("constants", ["practical", "published"])
 def test_iltcb_follows_the_paper(constants, float64):
     run, game, learner = play(contextual.ILTCB(constants=constants, growth=1.2))
-    chances, planned, policies = run.info["probabilities"], run.info["planned_at"], TABLE.policies
+    probabilities, planned, policies = run.info["probabilities"], run.info["planned_at"], TABLE.policies
     times, compared = np.unique(planned)[1:], 0
     assert list(times[1:]) == [max(t + 1, math.ceil(learner.growth * t)) for t in times[:-1]]
     for t in times:
         rate = math.sqrt(3 * math.log(len(policies) * HORIZON / 0.05) / t)
         mu, rounds = min(learner.exploration * rate / 3, 1 / 6), planned == t
-        behind, best = literal.policy_regrets(game, chances, policies, t)
+        behind, best = literal.policy_regrets(game, probabilities, policies, t)
         assert run.info["optimistic_value"][t] == pytest.approx(min(1, best + learner.optimism * rate))
         # The paper leaves ties open.
         if len(np.unique(behind.round(9))) == len(behind):
-            expected = literal.iltcb(game, chances, policies, t, mu, learner.psi)
-            np.testing.assert_allclose(chances[rounds], expected[game.contexts[rounds]], rtol=1e-7)
+            expected = literal.iltcb(game, probabilities, policies, t, mu, learner.psi)
+            np.testing.assert_allclose(probabilities[rounds], expected[game.contexts[rounds]], rtol=1e-7)
             compared += run.info["oracle_calls"][t] > 2
     assert compared
 
@@ -205,7 +205,7 @@ def test_iltcbs_plan_bounds_every_policys_variance(float64):
     mu = learner.exploration * math.sqrt(learner.confidence / (3 * HORIZON))
     behind = literal.policy_regrets(game, run.info["probabilities"], TABLE.policies, HORIZON)[0]
     variances = (
-        1 / run.final_state.plan.probabilities[game.contexts, TABLE.policies[:, game.contexts]]
+        1 / run.final_state.policy.probabilities[game.contexts, TABLE.policies[:, game.contexts]]
     ).mean(1)
     assert (variances <= 6 + behind / (learner.psi * mu)).all() and variances.max() > 6
 
@@ -345,8 +345,8 @@ def test_exp4_stays_finite_and_learns_over_a_million_rounds(eta):
 def test_exp4_recovers_a_weight_that_underflowed(float64):
     losses = np.repeat([[1.0, 0], [0, 1]], [60, 140], 0)
     env = jb.envs.ContextualTable(losses=losses, contexts=np.zeros(200))
-    chances = history(contextual.Exp4(eta=30, gamma=0.5), env, 200).info["probabilities"]
-    assert (chances[59, 0], chances[-1, 0]) == pytest.approx((0.25, 0.75))
+    probabilities = history(contextual.Exp4(eta=30, gamma=0.5), env, 200).info["probabilities"]
+    assert (probabilities[59, 0], probabilities[-1, 0]) == pytest.approx((0.25, 0.75))
 
 
 @pytest.mark.parametrize(("share", "helps"), [pytest.param(0.01, True, marks=pytest.mark.slow), (10, False)])
@@ -444,7 +444,7 @@ def test_bad_input_is_named(study, message):
 @pytest.mark.parametrize("learner", LEARNERS, ids=repr)
 def test_a_class_given_to_the_learner_is_refused_and_not_ignored(learner):
     field = "regression" if hasattr(learner, "regression") else "policies"
-    with pytest.raises(jb.InputError, match=f"takes its {field} from the world"):
+    with pytest.raises(TypeError, match=f"unexpected keyword argument '{field}'"):
         type(learner)(**{field: [[0, 1], [1, 0]]})
 
 
