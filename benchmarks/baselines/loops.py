@@ -46,13 +46,13 @@ def _on_policies(loop: Callable[..., float], fields: str, own: Any, env: Any, pr
 
 
 def _oful_arguments(own: Any, env: Any, problem: Any) -> tuple[Any, ...]:
-    actions = np.ascontiguousarray(own.offer.vectors / own.offer.regulariser**0.5)
-    constants = (own.scale, 2 / own.offer.rank, -2 * math.log(own.delta), own.caution)
+    actions = np.ascontiguousarray(own.action_set.vectors / own.action_set.regulariser**0.5)
+    constants = (own.scale, 2 / own.action_set.rank, -2 * math.log(own.delta), own.caution)
     return actions, env.actions @ env.rewards, problem.horizon, constants
 
 
 def _oful(own: Any, env: Any, problem: Any) -> Run:
-    return partial(linear.oful(own.offer.size), *_oful_arguments(own, env, problem))
+    return partial(linear.oful(own.action_set.size), *_oful_arguments(own, env, problem))
 
 
 def _scrible(own: Any, env: Any, problem: Any) -> Run:

@@ -80,7 +80,8 @@ class Learner(Module, ABC):
         """Whether the learner would start differently in a much longer study."""
         problems = (problem, problem.replace(horizon=1000 * problem.horizon))
         now, later = map(self.resolve, problems)
-        if describe(now) != describe(later):
+        # The leaves hold the derived data, which a module's description leaves out.
+        if describe((now, jax.tree.leaves(now))) != describe((later, jax.tree.leaves(later))):
             return True
         forms = (shapes_of(in_precision((now, each), jnp.result_type(float))) for each in problems)
         return len({_traced_start(*form) for form in forms}) > 1

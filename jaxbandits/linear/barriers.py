@@ -1,8 +1,6 @@
 """Self-concordant barriers, each in coordinates whose origin is its analytic centre."""
 
-import operator
 from abc import ABC, abstractmethod
-from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -12,14 +10,13 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.core.module import Module, static
-from jaxbandits_kernels.solvers.linalg import Cholesky, eigh, gram
+from jaxbandits_kernels.solvers.linalg import Cholesky, eigh
 from jaxbandits_kernels.solvers.newton import mirror_point, shrunk_mirror_point, stiffened
-from jaxbandits_kernels.solvers.numerics import rarely, runs_are_lanes, take
+from jaxbandits_kernels.solvers.numerics import rarely, take
+from jaxbandits_kernels.solvers.row_passes import log_barrier_derivatives
 
-_MOST_UNROLLED = 1500
 
-
-class Place(NamedTuple):
+class PrimalDual(NamedTuple):
     """A point, and the barrier's gradient there. Near the boundary the gradient is the more exact."""
 
     point: Array
@@ -45,11 +42,11 @@ class CentredBarrier(Module, ABC, kw_only=True):
     def size(self) -> int:
         return len(self.centre) if self.basis is None else self.basis.shape[1]
 
-    def outward(self, vector: Array) -> Array:
+    def to_domain(self, vector: Array) -> Array:
         """A direction in the domain's coordinates."""
         return vector if self.basis is None else self.basis @ vector
 
-    def inward(self, vector: Array) -> Array:
+    def from_domain(self, vector: Array) -> Array:
         """A loss vector in the barrier's coordinates."""
         return vector if self.basis is None else vector @ self.basis
 
@@ -60,35 +57,35 @@ class CentredBarrier(Module, ABC, kw_only=True):
     def derivatives(self, point: Array) -> tuple[Array, Array]:
         return jax.grad(self.value)(point), jax.jacfwd(jax.grad(self.value))(point)
 
-    def holds(self, point: Array) -> Array:
+    def contains(self, point: Array) -> Array:
         return jnp.isfinite(self.value(point))
 
-    def mirror(self, dual: Array, start: Array, margin: ArrayLike | None = None) -> Place:
+    def mirror(self, dual: Array, start: Array, margin: ArrayLike | None = None) -> PrimalDual:
         """The x that minimises ψ(x) − ⟨dual, x⟩ on the domain, shrunk by the share `margin` if that is given.
 
         A mirror step from `start` on the loss ℓ has dual = ∇ψ(start) − ηℓ.
         """
-        free = Place(mirror_point(self.derivatives, dual, start), dual)
+        unconstrained = PrimalDual(mirror_point(self.derivatives, dual, start), dual)
         if margin is None:
-            return free
+            return unconstrained
 
-        def within(_: Place) -> Place:
+        def constrained(_: PrimalDual) -> PrimalDual:
             point = shrunk_mirror_point(self.derivatives, dual, start, margin)
-            return Place(point, self.derivatives(point)[0])
+            return PrimalDual(point, self.derivatives(point)[0])
 
-        return rarely(~self.holds(free.point / (1 - margin)), within, free)
+        return rarely(~self.contains(unconstrained.point / (1 - margin)), constrained, unconstrained)
 
-    def axes(self, place: Place, previous: Any = None) -> Any:
-        """What `axis` needs to know of the Hessian. Those of a nearby place save work."""
-        return eigh(stiffened(self.derivatives(place.point)[1]), None if previous is None else previous[1])
+    def axes(self, iterate: PrimalDual, previous: Any = None) -> Any:
+        """What `axis` needs to know of the Hessian. Those of a nearby point save work."""
+        return eigh(stiffened(self.derivatives(iterate.point)[1]), None if previous is None else previous[1])
 
-    def axis(self, place: Place, axes: Any, index: Array) -> tuple[Array, Array]:
+    def axis(self, iterate: PrimalDual, axes: Any, index: Array) -> tuple[Array, Array]:
         """One eigenvalue of the Hessian, and its unit eigenvector."""
         return take(axes, index)
 
-    def probe(self, place: Place, direction: Array) -> tuple[Array, Array]:
+    def dikin_step(self, iterate: PrimalDual, direction: Array) -> tuple[Array, Array]:
         """A step R⁻¹s to the Dikin ellipsoid's surface, and Rᵀs, for a unit vector s and a Hessian RᵀR."""
-        factor = Cholesky.of(stiffened(self.derivatives(place.point)[1]))
+        factor = Cholesky.of(stiffened(self.derivatives(iterate.point)[1]))
         return factor.solve_upper(direction), direction @ factor.upper
 
     def cone_hessian(self, point: Array, degree: ArrayLike) -> Array:
@@ -108,6 +105,7 @@ class BallBarrier(CentredBarrier, kw_only=True):
         return vector @ vector
 
     def _stiffness(self, squared_dual: Array) -> Array:
+        """a, from ‖g‖²."""
         return (1 + jnp.sqrt(1 + self.radius**2 * squared_dual)) * (1 / self.radius**2)
 
     def value(self, point: Array) -> Array:
@@ -118,31 +116,36 @@ class BallBarrier(CentredBarrier, kw_only=True):
         gradient = stiffness * point
         return gradient, jnp.outer(gradient, gradient) + jnp.where(np.eye(len(point)), stiffness, -0.0)
 
-    def mirror(self, dual: Array, start: Array, margin: ArrayLike | None = None) -> Place:
+    def mirror(self, dual: Array, start: Array, margin: ArrayLike | None = None) -> PrimalDual:
         squared = self._squared(dual)
         if margin is not None:
             longest = 2 * (1 - margin) / (margin * (2 - margin) * self.radius)
             dual = jnp.where(squared > longest**2, dual * (longest * jax.lax.rsqrt(squared)), dual)
             squared = jnp.minimum(squared, longest**2)
-        return Place(dual * (1 / self._stiffness(squared)), dual)
+        return PrimalDual(dual * (1 / self._stiffness(squared)), dual)
 
-    def axes(self, place: Place, previous: Any = None) -> tuple[Array, Array]:
-        squared = self._squared(place.dual)
+    def axes(self, iterate: PrimalDual, previous: Any = None) -> tuple[Array, Array]:
+        squared = self._squared(iterate.dual)
         return squared, self._stiffness(squared)
 
-    def axis(self, place: Place, axes: Any, index: Array) -> tuple[Array, Array]:
+    def axis(self, iterate: PrimalDual, axes: Any, index: Array) -> tuple[Array, Array]:
         """A Householder reflection turns the first coordinate axis along the gradient, the rest across."""
-        dual, places = place.dual, np.arange(self.size, dtype=np.int32)
+        dual = iterate.dual
+        coordinates = np.arange(self.size, dtype=np.int32)
         squared, stiffness = axes
         length = jnp.sqrt(squared)
-        normal = dual + jnp.where(places == 0, jnp.where(dual[0] < 0, -length, length), -0.0)
-        turn = jnp.where(squared > 0, take(normal, index) / (squared + length * abs(dual[0])), 0)
-        across = -turn * normal
-        return stiffness + jnp.where(index == 0, squared, 0), jnp.where(places == index, across + 1, across)
+        normal = dual + jnp.where(coordinates == 0, jnp.where(dual[0] < 0, -length, length), -0.0)
+        reflection = jnp.where(squared > 0, take(normal, index) / (squared + length * abs(dual[0])), 0)
+        across = -reflection * normal
+        return stiffness + jnp.where(index == 0, squared, 0), jnp.where(
+            coordinates == index, across + 1, across
+        )
 
-    def probe(self, place: Place, direction: Array) -> tuple[Array, Array]:
-        dual, squared = place.dual, place.dual @ place.dual
-        across, along = jnp.sqrt(self._stiffness(squared)), jnp.sqrt(self._stiffness(squared) + squared)
+    def dikin_step(self, iterate: PrimalDual, direction: Array) -> tuple[Array, Array]:
+        dual = iterate.dual
+        squared = iterate.dual @ iterate.dual
+        across = jnp.sqrt(self._stiffness(squared))
+        along = jnp.sqrt(self._stiffness(squared) + squared)
         share = (dual @ direction) / (across + along)
         return (direction - (share / along) * dual) * (1 / across), across * direction + share * dual
 
@@ -157,11 +160,12 @@ class BoxBarrier(BallBarrier, kw_only=True):
         stiffness = 2 / (self.radius**2 - point**2)
         return stiffness * point, jnp.diag(stiffness + (stiffness * point) ** 2)
 
-    def axis(self, place: Place, axes: Any, index: Array) -> tuple[Array, Array]:
-        return take(axes[0] + axes[1], index), (jnp.arange(self.size) == index).astype(float)
+    def axis(self, iterate: PrimalDual, axes: Any, index: Array) -> tuple[Array, Array]:
+        squared, stiffness = axes
+        return take(squared + stiffness, index), (jnp.arange(self.size) == index).astype(float)
 
-    def probe(self, place: Place, direction: Array) -> tuple[Array, Array]:
-        roots = jnp.sqrt(self._stiffness(place.dual**2) + place.dual**2)
+    def dikin_step(self, iterate: PrimalDual, direction: Array) -> tuple[Array, Array]:
+        roots = jnp.sqrt(self._stiffness(iterate.dual**2) + iterate.dual**2)
         return direction / roots, direction * roots
 
 
@@ -174,14 +178,9 @@ class PolytopeBarrier(CentredBarrier, kw_only=True):
         return -jnp.log1p(-self.faces @ point).sum()
 
     def derivatives(self, point: Array) -> tuple[Array, Array]:
-        if not runs_are_lanes.value or len(point) > 8 or self.faces.size * len(point) > _MOST_UNROLLED:
-            scaled = self.faces * (1 / (1 - self.faces @ point))[:, None]
-            return scaled.sum(0), gram(scaled)
-        # Face by face the sums stay in registers, and half of the symmetric matrix is never computed.
-        rows = [face * (1 / (1 - face @ point)) for face in self.faces]
-        return reduce(operator.add, rows), reduce(operator.add, map(jnp.outer, rows, rows))
+        return log_barrier_derivatives(self.faces, point)
 
-    def holds(self, point: Array) -> Array:
+    def contains(self, point: Array) -> Array:
         return (self.faces @ point < 1).all()
 
 
@@ -191,4 +190,4 @@ class GivenBarrier(CentredBarrier, kw_only=True):
     function: Any = static()
 
     def value(self, point: Array) -> Array:
-        return self.function(self.centre + self.outward(point))
+        return self.function(self.centre + self.to_domain(point))

@@ -9,16 +9,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, UNIT, Interval, namespace, whole_number
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Decision, Learner, WithConstants
-from jaxbandits.core.module import real
+from jaxbandits.core.module import derived, real
 from jaxbandits.core.units import Signal
-from jaxbandits.linear.epochs import BOTWState, Exploration
-from jaxbandits.linear.exploitation import Exploitation
+from jaxbandits.linear.botw_phases import BOTWState, Exploitation, Exploration
 from jaxbandits.linear.geometric_hedge import GeometricHedgeP
-from jaxbandits.linear.span import Actions, OnFixedSet, span_coordinates
+from jaxbandits.linear.span import FixedActionSet, OnFixedSet, span_coordinates
 from jaxbandits.settings.linear import EstimatesLosses
 from jaxbandits_kernels.solvers.numerics import rarely
 from jaxbandits_kernels.solvers.samplers import categorical
@@ -28,13 +28,6 @@ _BASES = {
     "published": GeometricHedgeP(constants="published", anytime=True),
     "practical": GeometricHedgeP(gamma_scale=1, bonus_scale=0.3),
 }
-
-
-class Watched(Actions, kw_only=True):
-    """With the knots of the histograms, and the horizon T."""
-
-    knots: Any
-    horizon: float
 
 
 class BOTW(OnFixedSet, WithConstants, kw_only=True):
@@ -101,6 +94,9 @@ class BOTW(OnFixedSet, WithConstants, kw_only=True):
     growth: float = real(Interval(1, 2), default=1.05)
     tolerance: float = real(Interval(1e-4, 0.1), default=0.01)
     knots: int = 24
+    # Where the histograms' points above 0 lie, and the horizon T.
+    knot_values: np.ndarray = derived()
+    horizon: float = derived()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -124,81 +120,108 @@ class BOTW(OnFixedSet, WithConstants, kw_only=True):
         return min(super().float32_horizon, self._base.float32_horizon)
 
     def resolve(self, problem: Any) -> Self:
-        new, features = super().resolve(problem), span_coordinates(problem.fixed_vectors(self))
-        (count, rank), horizon, xp = features.shape, max(problem.horizon, 2), namespace(self)
-        confidence = xp.log(horizon * count / new.delta)
+        learner = super().resolve(problem)
+        features = span_coordinates(problem.fixed_vectors(self))
+        count, rank = features.shape
+        horizon = max(problem.horizon, 2)
+        xp = namespace(self)
+        confidence = xp.log(horizon * count / learner.delta)
         # No estimate exceeds twice the largest limit of OP, which this is for estimated gaps of up to 4.
-        largest = 2 * (16 * horizon / (new.beta * confidence) + new.allowance * rank)
+        largest = 2 * (16 * horizon / (learner.beta * confidence) + learner.allowance * rank)
         knots = 0.5 * (2 * largest) ** np.linspace(0, 1, self.knots)
-        actions = Watched(features, knots=knots, horizon=float(horizon))
-        new = new.replace(base=self._base.resolve(problem), actions=actions)
-        return new.with_defaults(warm_up=rank * (confidence + math.log(math.log2(horizon))) ** 2)
+        learner = learner.rebuilt(
+            base=self._base.resolve(problem),
+            action_set=FixedActionSet(features),
+            knot_values=knots,
+            horizon=float(horizon),
+        )
+        return learner.with_defaults(warm_up=rank * (confidence + math.log(math.log2(horizon))) ** 2)
 
     def init(self, problem: Any, key: Array) -> BOTWState:
         fresh = Exploration(self.base.init(problem, key), jnp.zeros(problem.actions))
-        zero, one, least = jnp.int32(0), jnp.int32(1), jnp.asarray(self.warm_up, float)
-        return BOTWState(zero, zero, least, one, jnp.array(False), fresh, self._exploit(one, fresh), fresh)
+        return BOTWState(
+            epoch=jnp.int32(0),
+            rounds=jnp.int32(0),
+            least_length=jnp.asarray(self.warm_up, float),
+            next_check=jnp.int32(1),
+            is_exploiting=jnp.array(False),
+            exploration=fresh,
+            exploitation=self._exploit(jnp.int32(1), fresh),
+            fresh=fresh,
+        )
 
     def _exploit(self, rounds: Array, exploration: Exploration) -> Exploitation:
-        return Exploitation.after(rounds, exploration.leads, self.actions.rank, self.actions.knots)
+        return Exploitation.after(rounds, exploration.leads, self.action_set.rank, self.knot_values)
 
-    def _confidence(self, rounds: Array) -> Array:
-        return jnp.log(rounds * (self.actions.count / self.delta))
+    def _confidence(self, rounds: ArrayLike) -> Array:
+        return jnp.log(rounds * (self.action_set.count / self.delta))
 
-    def _unit(self, rounds: Array) -> Array:
-        horizon = self.actions.horizon
-        return jnp.sqrt(jnp.log(horizon) * self.c1 * self.actions.rank * self._confidence(horizon) * rounds)
+    def _regret_scale(self, rounds: Array) -> Array:
+        """u(t)."""
+        confidence = self._confidence(self.horizon)
+        return jnp.sqrt(jnp.log(self.horizon) * self.c1 * self.action_set.rank * confidence * rounds)
 
     def act(self, state: BOTWState, context: Array, key: Array) -> Decision:
         def ask_base(_: Any) -> Decision:
             return jax.tree.map(jnp.asarray, self.base.act(state.exploration.base, context, key))
 
         idle = jax.tree.map(jnp.zeros_like, jax.eval_shape(ask_base, None))
-        asked, plan = rarely(~state.is_exploiting, ask_base, idle), state.exploitation.plan
-        action = jnp.where(state.is_exploiting, categorical(key, plan.probabilities), asked.action)
-        phase = 1 + state.is_exploiting.astype(jnp.int32)
+        base_decision = rarely(~state.is_exploiting, ask_base, idle)
+        mixture = state.exploitation.mixture
+        action = jnp.where(state.is_exploiting, categorical(key, mixture.probabilities), base_decision.action)
+        phase = jnp.where(state.is_exploiting, jnp.int32(2), jnp.int32(1))
         return Decision(
-            action, {"epoch": state.epoch, "phase": phase, "plan": plan.probabilities, "base": asked.info}
+            action,
+            {"epoch": state.epoch, "phase": phase, "plan": mixture.probabilities, "base": base_decision.info},
         )
 
     def update(self, state: BOTWState, decision: Decision, feedback: Array, key: Array) -> BOTWState:
-        rounds, was_exploiting, knots = state.rounds + 1, state.is_exploiting, self.actions.knots
-        asked = Decision(decision.action, decision.info["base"])
+        rounds = state.rounds + 1
+        was_exploiting = state.is_exploiting
+        knots = self.knot_values
+        base_decision = Decision(decision.action, decision.info["base"])
         exploration = rarely(
-            ~was_exploiting, lambda old: old.observe(self.base, asked, feedback, key), state.exploration
+            ~was_exploiting,
+            lambda old: old.updated(self.base, base_decision, feedback, key),
+            state.exploration,
         )
-        watch = rarely(
-            was_exploiting, lambda old: old.observe(decision.action, feedback, knots), state.exploitation
+        exploitation = rarely(
+            was_exploiting, lambda old: old.updated(decision.action, feedback, knots), state.exploitation
         )
-        unit = self._unit(rounds)
-        has_leader = exploration.has_leader(self.level * unit, self.separation * unit)
-        enters = ~was_exploiting & (rounds >= state.least) & has_leader
+        scale = self._regret_scale(rounds)
+        has_leader = exploration.has_leader(self.level * scale, self.separation * scale)
+        enters = ~was_exploiting & (rounds >= state.least_length) & has_leader
         # The grid runs from the epoch's start, so that runs which are played side by side stop together.
         is_due = rounds >= state.next_check
-        following = jnp.minimum(jnp.ceil(self.growth * rounds), 2.0**31 - 128).astype(jnp.int32)
-        regrets = watch.loss - watch.leader_loss >= self.tolerated * self._unit(watch.start)
+        next_check = jnp.minimum(jnp.ceil(self.growth * rounds), 2.0**31 - 128).astype(jnp.int32)
+        regret_to_leader = exploitation.loss - exploitation.leader_loss
+        has_high_regret = regret_to_leader >= self.tolerated * self._regret_scale(exploitation.start)
         state = state._replace(
             rounds=rounds,
-            next_check=jnp.where(is_due, following, state.next_check),
+            next_check=jnp.where(is_due, next_check, state.next_check),
             exploration=exploration,
-            exploitation=watch,
+            exploitation=exploitation,
         )
-        return rarely(enters | (was_exploiting & (is_due | regrets)), partial(self._review, regrets), state)
+        needs_review = enters | (was_exploiting & (is_due | has_high_regret))
+        return rarely(needs_review, partial(self._review, has_high_regret), state)
 
-    def _review(self, regrets: Array, state: BOTWState) -> BOTWState:
-        """Enter phase 2, or else test (4.8); then plan the next rounds, or start a new epoch."""
-        rounds, actions = state.rounds, self.actions
-        watch = rarely(
+    def _review(self, has_high_regret: Array, state: BOTWState) -> BOTWState:
+        """Enter phase 2, or else test (4.8); then solve OP for the next rounds, or start a new epoch."""
+        rounds = state.rounds
+        exploitation = rarely(
             ~state.is_exploiting, lambda _: self._exploit(rounds, state.exploration), state.exploitation
         )
-        ratios = watch.gap_ratios(rounds, self._confidence(rounds), actions.knots)
-        ends = state.is_exploiting & (regrets | ((ratios < self.lowest) | (ratios > self.highest)).any())
+        ratios = exploitation.gap_ratios(rounds, self._confidence(rounds), self.knot_values)
+        a_gap_has_moved = ((ratios < self.lowest) | (ratios > self.highest)).any()
+        ends = state.is_exploiting & (has_high_regret | a_gap_has_moved)
         precision = (rounds + 1) / (self.beta * self._confidence(rounds + 1))
-        limits = precision * watch.gaps**2 + self.allowance * actions.rank
-        plan = rarely(
-            ~ends, lambda old: old.solved(actions.features, watch.gaps, limits, self.tolerance), watch.plan
+        limits = precision * exploitation.gaps**2 + self.allowance * self.action_set.rank
+        mixture = rarely(
+            ~ends,
+            lambda old: old.solved(self.action_set.features, exploitation.gaps, limits, self.tolerance),
+            exploitation.mixture,
         )
-        state = state._replace(is_exploiting=~ends, exploitation=watch._replace(plan=plan))
+        state = state._replace(is_exploiting=~ends, exploitation=exploitation._replace(mixture=mixture))
         return rarely(ends, BOTWState.next_epoch, state)
 
     def is_healthy(self, state: BOTWState) -> Array:

@@ -14,7 +14,7 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import Module, real, static
 from jaxbandits.linear.barriers import BallBarrier, BoxBarrier, CentredBarrier, GivenBarrier, PolytopeBarrier
 from jaxbandits.settings.domains import Ball, Box, ConvexSet, Simplex
-from jaxbandits.settings.linear import before_play
+from jaxbandits.settings.linear import evaluate_eagerly
 from jaxbandits.settings.polytope import Polytope
 
 
@@ -57,9 +57,9 @@ def barrier_for(domain: ConvexSet, given: Barrier | None = None) -> CentredBarri
     barrier = GivenBarrier(function=given.function, centre=start, basis=basis, nu=1.0, degree=1.0)
     if jax.eval_shape(given.function, start).shape:
         raise InputError("Barrier's function must return one number.")
-    shift = before_play(_centre, barrier)
-    centre = start + barrier.outward(shift)
-    if not np.isfinite(centre).all() or not before_play(jax.jit(type(domain).contains), domain, centre):
+    shift = evaluate_eagerly(_analytic_centre, barrier)
+    centre = start + barrier.to_domain(shift)
+    if not np.isfinite(centre).all() or not evaluate_eagerly(jax.jit(type(domain).contains), domain, centre):
         raise InputError(
             f"Barrier's function has no minimum inside {domain!r}. It must be convex, finite at "
             f"{np.round(start, 6).tolist()}, and rise without limit at the boundary."
@@ -70,7 +70,7 @@ def barrier_for(domain: ConvexSet, given: Barrier | None = None) -> CentredBarri
 
 
 @jax.jit
-def _centre(barrier: CentredBarrier) -> Array:
+def _analytic_centre(barrier: CentredBarrier) -> Array:
     zero = jnp.zeros(barrier.size)
     # A second search squares the error of the first.
     return barrier.mirror(zero, barrier.mirror(zero, zero).point).point
@@ -89,11 +89,12 @@ def _usual_barrier(domain: ConvexSet) -> CentredBarrier | None:
             centre=domain.origin, basis=basis, faces=-size * basis, nu=float(size), degree=float(size)
         )
     if isinstance(domain, Polytope):
-        return _around(domain, domain.centre + before_play(_centre, _around(domain, domain.centre)))
+        shift = evaluate_eagerly(_analytic_centre, _polytope_barrier(domain, domain.centre))
+        return _polytope_barrier(domain, domain.centre + shift)
     return None
 
 
-def _around(polytope: Polytope, centre: Any) -> PolytopeBarrier:
+def _polytope_barrier(polytope: Polytope, centre: Any) -> PolytopeBarrier:
     faces = polytope.normals / (polytope.offsets - polytope.normals @ centre)[:, None]
     return PolytopeBarrier(centre=centre, faces=faces, nu=float(len(faces)), degree=float(len(faces)))
 
@@ -104,10 +105,11 @@ def longest_loss(domain: ConvexSet, barrier: CentredBarrier) -> Any:
         return domain.size**0.5
     if isinstance(domain, Polytope):
         return 1 / (domain.offsets - domain.normals @ domain.centre).min()
-    if isinstance(domain, Ball | Box):
-        return 1 / np.min(domain.radius if isinstance(domain, Ball) else (domain.high - domain.low) / 2)
+    if isinstance(domain, Ball):
+        return 1 / np.min(domain.radius)
+    if isinstance(domain, Box):
+        return 1 / np.min((domain.high - domain.low) / 2)
     # The domain holds the Dikin ellipsoid of its centre.
-    hessian = before_play(
-        jax.jit(GivenBarrier.derivatives), barrier.replace(nu=1.0, degree=1.0), np.zeros(domain.size)
-    )[1]
+    untraced = barrier.replace(nu=1.0, degree=1.0)
+    _, hessian = evaluate_eagerly(jax.jit(GivenBarrier.derivatives), untraced, np.zeros(domain.size))
     return np.linalg.eigvalsh(hessian)[-1] ** 0.5

@@ -9,8 +9,8 @@ from jaxbandits.core.checks import NON_NEGATIVE, Interval, namespace
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import real
-from jaxbandits.linear.span import Actions, OnFixedSet, exploration_design, span_coordinates
-from jaxbandits.linear.stochastic import CHANCE
+from jaxbandits.linear.span import FixedActionSet, OnFixedSet, exploration_design, span_coordinates
+from jaxbandits.linear.stochastic import POSITIVE_PROBABILITY
 from jaxbandits.settings.linear import LEAST_ERROR
 from jaxbandits_kernels.solvers.designs import whitened
 from jaxbandits_kernels.solvers.numerics import take
@@ -78,13 +78,13 @@ class GeometricHedgeP(OnFixedSet, WithConstants, kw_only=True):
         "practical": {"gamma_scale": 0.2, "bonus_scale": 0.1, "anytime": True, "standardises": True},
     }
     constants: str = "practical"
-    gamma: float = real(CHANCE, default=None)
+    gamma: float = real(POSITIVE_PROBABILITY, default=None)
     bonus: float = real(NON_NEGATIVE, default=None)
     eta: float = real(NON_NEGATIVE, default=None)
     gamma_scale: float = real(Interval(0, 2, open=True), default=None)
     bonus_scale: float = real(NON_NEGATIVE, default=None)
     eta_scale: float = real(NON_NEGATIVE, default=1.0)
-    delta: float = real(CHANCE, default=0.05, indirect=True)
+    delta: float = real(POSITIVE_PROBABILITY, default=0.05, indirect=True)
     anytime: bool | None = None
     standardises: bool | None = None
     overridden = (
@@ -96,16 +96,20 @@ class GeometricHedgeP(OnFixedSet, WithConstants, kw_only=True):
 
     def resolve(self, problem: Any) -> Self:
         vectors = problem.fixed_vectors(self)
-        actions = Actions(span_coordinates(vectors), exploration_design(vectors))
-        new = super().resolve(problem).replace(actions=actions)
-        if new.anytime or new.standardises:
-            return new
-        return new.with_defaults(**new._tuning(float(problem.horizon), 1.0))
+        action_set = FixedActionSet(span_coordinates(vectors), exploration_design(vectors))
+        learner = super().resolve(problem).rebuilt(action_set=action_set)
+        if learner.anytime or learner.standardises:
+            return learner
+        return learner.with_defaults(**learner._tuning(float(problem.horizon), 1.0))
 
     def _tuning(self, rounds: Any, spread: Any) -> dict[str, Any]:
-        xp, count, rank = namespace(self, rounds), self.actions.count, self.actions.rank
+        """γ, the bonus and η for this many rounds, and losses of this root mean square."""
+        xp = namespace(self, rounds)
+        count = self.action_set.count
+        rank = self.action_set.rank
         confidence = xp.log(count * xp.maximum(xp.log2(rounds), 1) / self.delta)
-        gamma, bonus = self.gamma, self.bonus
+        gamma = self.gamma
+        bonus = self.bonus
         if gamma is None:
             gamma = xp.minimum(0.5, xp.sqrt(rank * (confidence + xp.log(max(count, 2))) / rounds))
         if bonus is None:
@@ -125,9 +129,11 @@ class GeometricHedgeP(OnFixedSet, WithConstants, kw_only=True):
         number = state.rounds.astype(float) + 1
         spread = 1.0 if state.moments is None else jnp.sqrt(state.moments.squares / number)
         tuning = self._tuning(number if state.horizon is None else state.horizon, spread)
-        weights, gamma = jnp.exp(-tuning["eta"] * state.totals), tuning["gamma"]
-        probabilities = weights * ((1 - gamma) / weights.sum()) + gamma * self.actions.design
-        action, points = categorical(key, probabilities), whitened(self.actions.features, probabilities)
+        weights = jnp.exp(-tuning["eta"] * state.totals)
+        gamma = tuning["gamma"]
+        probabilities = weights * ((1 - gamma) / weights.sum()) + gamma * self.action_set.design
+        action = categorical(key, probabilities)
+        points = whitened(self.action_set.features, probabilities)
         info = {
             "probabilities": probabilities,
             "covariances": points @ take(points, action),
@@ -137,26 +143,30 @@ class GeometricHedgeP(OnFixedSet, WithConstants, kw_only=True):
             info["mean_covariances"] = points @ (probabilities @ points)
         return Decision(action, info)
 
-    def _level(self, state: GeometricHedgeState, feedback: Array) -> Array:
-        """In the first round it is the loss itself, so that an offset leaves no trace in the totals."""
+    def _baseline(self, state: GeometricHedgeState, feedback: Array) -> Array:
+        """b. In the first round it is the loss itself, so that an offset leaves no trace in the totals."""
         assert state.moments is not None
         return jnp.where(state.rounds == 0, feedback, state.moments.mean)
 
     def loss_estimates(self, state: GeometricHedgeState, decision: Decision, feedback: Array) -> Array:
         if not self.standardises:
             return decision.info["covariances"] * feedback
-        level = self._level(state, feedback)
-        return decision.info["covariances"] * (feedback - level) + decision.info["mean_covariances"] * level
+        baseline = self._baseline(state, feedback)
+        return (
+            decision.info["covariances"] * (feedback - baseline)
+            + decision.info["mean_covariances"] * baseline
+        )
 
     def update(
         self, state: GeometricHedgeState, decision: Decision, feedback: Array, key: Array
     ) -> GeometricHedgeState:
         totals = state.totals + (self.loss_estimates(state, decision, feedback) - decision.info["bonuses"])
-        rounds, moments = state.rounds + 1, state.moments
+        rounds = state.rounds + 1
+        moments = state.moments
         if moments is not None:
-            level = self._level(state, feedback)
-            error = feedback - level
-            moments = Moments(level + error / rounds.astype(float), moments.squares + error**2)
+            baseline = self._baseline(state, feedback)
+            error = feedback - baseline
+            moments = Moments(baseline + error / rounds.astype(float), moments.squares + error**2)
         return GeometricHedgeState(rounds, totals - totals.min(), moments, state.horizon)
 
     def is_healthy(self, state: GeometricHedgeState) -> Array:

@@ -14,8 +14,8 @@ from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.units import Signal
-from jaxbandits.linear.regression import MOST_LEVERAGE, Design, Regression
-from jaxbandits.linear.stochastic import best_of
+from jaxbandits.linear.regression import MOST_LEVERAGE, DesignMatrix, RidgeLearner
+from jaxbandits.linear.stochastic import argmax_of_rare_ties
 from jaxbandits_kernels.solvers import quadratic
 from jaxbandits_kernels.solvers.linalg import Cholesky, gram
 from jaxbandits_kernels.solvers.numerics import put, rarely, take
@@ -30,7 +30,7 @@ _SHRINKAGE = 0.25
 
 class GLMUCBState(NamedTuple):
     rounds: Array
-    design: Design
+    design: DesignMatrix
     estimate: Array
     # Σ reward·x.
     total: Array
@@ -39,7 +39,17 @@ class GLMUCBState(NamedTuple):
     history: Array | None
 
 
-class GLMUCB(Regression, kw_only=True):
+class _Search(NamedTuple):
+    """A Gauss-Newton search, with the point of least squared error so far and the next to try."""
+
+    steps: Array
+    step_length: Array
+    least_error: Array
+    best: Array
+    trial: Array
+
+
+class GLMUCB(RidgeLearner, kw_only=True):
     """Optimism for rewards in [0, 1] of mean μ(⟨x, θ⟩), where the environment names the link μ.
 
     Let the slope of μ lie between c and k, Λ = λI + Σ xxᵀ and g(w) = λcw + Σ μ(⟨x, w⟩) x. The estimate θ̂ is
@@ -104,8 +114,8 @@ class GLMUCB(Regression, kw_only=True):
         return Signal.REWARDS
 
     @property
-    def has_papers_prior(self) -> bool:
-        return super().has_papers_prior or self.norm is not None or self.regulariser is not None
+    def has_published_prior(self) -> bool:
+        return super().has_published_prior or self.norm is not None or self.regulariser is not None
 
     @property
     def prior_weight(self) -> float:
@@ -117,29 +127,34 @@ class GLMUCB(Regression, kw_only=True):
                 f"With per-round actions GLMUCB keeps every one that it played, so horizon × dimension must "
                 f"be at most {_MOST_REMEMBERED:,}, but is {problem.horizon * problem.dimension:,}."
             )
-        new = super().resolve(problem)
-        new = new.with_defaults(scale=_PRACTICAL_SCALE / new.offer.rank**0.5)
-        if new.has_papers_prior:
-            new = new.with_defaults(norm=problem.norm or new._safe_norm(problem))
-        least, most, xp = new._least_slope, problem.link.slope(0.0), namespace(new)
-        growth, bias = least * problem.horizon, 0.0
-        if new.has_papers_prior:
-            growth = growth * problem.longest**2 / new.regulariser
-            bias = least * new.regulariser**0.5 * new.norm
-        width = xp.sqrt(new.offer.rank * xp.log(xp.maximum(growth / new.delta, xp.e))) + bias
-        return new.with_defaults(radius=new.scale * (most / least) ** new.power * width)
+        learner = super().resolve(problem)
+        learner = learner.with_defaults(scale=_PRACTICAL_SCALE / learner.action_set.rank**0.5)
+        if learner.has_published_prior:
+            learner = learner.with_defaults(norm=problem.norm or learner._safe_norm(problem))
+        least = learner._least_slope
+        most = problem.link.slope(0.0)
+        xp = namespace(learner)
+        growth = least * problem.horizon
+        bias = 0.0
+        if learner.has_published_prior:
+            growth = growth * problem.longest**2 / learner.regulariser
+            bias = least * learner.regulariser**0.5 * learner.norm
+        width = xp.sqrt(learner.action_set.rank * xp.log(xp.maximum(growth / learner.delta, xp.e))) + bias
+        return learner.with_defaults(radius=learner.scale * (most / least) ** learner.power * width)
 
     def _safe_norm(self, problem: Any) -> float:
         """On a fixed set, a bound on the length of every θ in its span whose means lie in [−1, 1]."""
         if problem.vectors is None:
             return self.usual_norm(problem)
-        return problem.actions**0.5 / np.linalg.svd(problem.vectors, compute_uv=False)[self.offer.rank - 1]
+        return (
+            problem.actions**0.5 / np.linalg.svd(problem.vectors, compute_uv=False)[self.action_set.rank - 1]
+        )
 
     @property
     def _least_slope(self) -> Any:
         if self.norm is None:
-            return self.offer.link.slope(0.0) / 4
-        slope = self.offer.link.slope(self.norm * self.offer.longest)
+            return self.action_set.link.slope(0.0) / 4
+        slope = self.action_set.link.slope(self.norm * self.action_set.longest)
         return namespace(slope).maximum(slope, _LEAST_SLOPE)
 
     def is_tuned_to_horizon(self, problem: Any) -> bool:
@@ -147,10 +162,11 @@ class GLMUCB(Regression, kw_only=True):
         return self.radius is None or problem.vectors is None
 
     def init(self, problem: Any, key: Array) -> GLMUCBState:
-        size, is_fixed = self.offer.size, problem.vectors is not None
+        size = self.action_set.size
+        is_fixed = problem.vectors is not None
         return GLMUCBState(
             jnp.int32(0),
-            Design.start(self.offer),
+            DesignMatrix.start(self.action_set),
             jnp.zeros(size),
             jnp.zeros(size),
             jnp.zeros(problem.actions if is_fixed else problem.horizon),
@@ -159,19 +175,21 @@ class GLMUCB(Regression, kw_only=True):
 
     def indices(self, state: GLMUCBState, context: Array) -> Array:
         widths = jnp.sqrt(state.design.squared_widths(context))
-        return self.offer.link(self.offer.points(context) @ state.estimate) + self.radius * widths
+        return self.action_set.link(self.action_set.points(context) @ state.estimate) + self.radius * widths
 
     def act(self, state: GLMUCBState, context: Array, key: Array) -> Decision:
         indices = self.indices(state, context)
-        action = best_of(key, indices)
-        vector = take(self.offer.points(context), action)
+        action = argmax_of_rare_ties(key, indices)
+        vector = take(self.action_set.points(context), action)
         return Decision(action, {"indices": indices, "vector": vector, "estimate": state.estimate})
 
     def update(self, state: GLMUCBState, decision: Decision, feedback: Array, key: Array) -> GLMUCBState:
-        vector, row = decision.info["vector"], decision.action if state.history is None else state.rounds
-        design, added, _ = state.design.add(self.offer, vector)
-        estimate, extra = state.estimate, jnp.zeros(())
-        if not self.has_papers_prior:
+        vector = decision.info["vector"]
+        row = decision.action if state.history is None else state.rounds
+        design, added, _ = state.design.add(self.action_set, vector)
+        estimate = state.estimate
+        extra = jnp.zeros(())
+        if not self.has_published_prior:
             extra = _SHRINKAGE * added.leverage / (1 + added.leverage)
             # In a new direction the estimate is arbitrary, and Newton's method could not return from it.
             estimate = jnp.where(added.leverage > MOST_LEVERAGE, 0, estimate)
@@ -187,43 +205,50 @@ class GLMUCB(Regression, kw_only=True):
         return state._replace(estimate=rarely(is_due, lambda start: self._fit(state, start), state.estimate))
 
     def _fit(self, state: GLMUCBState, start: Array) -> Array:
-        points = self.offer.vectors if state.history is None else state.history
-        link, root = self.offer.link, state.design.ridge.root
-        stiffness = self.offer.precision * self._least_slope
+        """θ̂, by a search from `start`."""
+        points = self.action_set.vectors if state.history is None else state.history
+        link = self.action_set.link
+        root = state.design.ridge.root
+        penalty = self.action_set.precision * self._least_slope
+        tolerance = jnp.finfo(start.dtype).eps ** 0.25
 
-        tolerance, endless = jnp.finfo(start.dtype).eps ** 0.25, jnp.array(jnp.inf, start.dtype)
+        def propose(trial: Array, scores: Array, error: Array) -> tuple[Array, Array]:
+            """The length of the step from `trial`, and its end."""
+            weights = state.counts * link.slope(scores)
+            if self.norm is None:
+                # Newton's step is found where Λ = I, so that the actions' units cannot spoil it.
+                weights = jnp.maximum(weights, _LEAST_SLOPE * state.counts)
+                curvature = gram(points @ root.T, weights) + penalty * gram(root.T)
+                return jnp.sqrt(error @ error), trial - Cholesky.of(curvature).solve(error) @ root
+            jacobian = penalty * root + root @ gram(points, weights)
+            linear = (jacobian @ trial - error) @ jacobian
+            proposal = quadratic.minimise(None, None, gram(jacobian), linear, jnp.asarray(self.norm))
+            return jnp.sqrt(((jacobian @ (proposal - trial)) ** 2).sum()), proposal
 
-        def refine(search: Any) -> Any:
-            steps, move, least, best, trial = search
+        def refine(search: _Search) -> _Search:
+            steps, step_length, least_error, best, trial = search
             scores = points @ trial
-            error = root @ (stiffness * trial + (state.counts * link(scores)) @ points - state.total)
-
-            def propose(_: Any) -> tuple[Array, Array]:
-                weights = state.counts * link.slope(scores)
-                if self.norm is None:
-                    # Newton's step is found where Λ = I, so that the actions' units cannot spoil it.
-                    weights = jnp.maximum(weights, _LEAST_SLOPE * state.counts)
-                    curvature = gram(points @ root.T, weights) + stiffness * gram(root.T)
-                    return jnp.sqrt(error @ error), trial - Cholesky.of(curvature).solve(error) @ root
-                slopes = stiffness * root + root @ gram(points, weights)
-                aim = (slopes @ trial - error) @ slopes
-                proposal = quadratic.minimise(None, None, gram(slopes), aim, jnp.asarray(self.norm))
-                return jnp.sqrt(((slopes @ (proposal - trial)) ** 2).sum()), proposal
-
+            error = root @ (penalty * trial + (state.counts * link(scores)) @ points - state.total)
+            squared_error = error @ error
             # A step that made things worse is halved. An error as small as the last step leaves needs none.
-            is_better, is_exact = error @ error <= least, error @ error <= tolerance**4
-            length, proposal = rarely(is_better & ~is_exact, propose, (jnp.zeros_like(move), trial))
-            new, halved = (
-                (length, error @ error, trial, proposal),
-                (move / 2, least, best, (best + trial) / 2),
+            is_better = squared_error <= least_error
+            is_exact = squared_error <= tolerance**4
+            no_step = (jnp.zeros_like(step_length), trial)
+            length, proposal = rarely(is_better & ~is_exact, lambda _: propose(trial, scores, error), no_step)
+            return _Search(
+                steps + 1,
+                jnp.where(is_better, length, step_length / 2),
+                jnp.where(is_better, squared_error, least_error),
+                jnp.where(is_better, trial, best),
+                jnp.where(is_better, proposal, (best + trial) / 2),
             )
-            return steps + 1, *(jnp.where(is_better, *pair) for pair in zip(new, halved, strict=True))
 
-        return jax.lax.while_loop(
-            lambda search: (search[1] > tolerance) & (search[0] < _MOST_STEPS),
-            refine,
-            (jnp.int32(0), endless, endless, start, start),
-        )[-1]
+        def is_moving(search: _Search) -> Array:
+            return (search.step_length > tolerance) & (search.steps < _MOST_STEPS)
+
+        infinity = jnp.array(jnp.inf, start.dtype)
+        first = _Search(jnp.int32(0), infinity, infinity, start, start)
+        return jax.lax.while_loop(is_moving, refine, first).trial
 
     def is_healthy(self, state: GLMUCBState) -> Array:
         return jnp.isfinite(state.estimate.sum() + state.total.sum())
@@ -232,4 +257,4 @@ class GLMUCB(Regression, kw_only=True):
         return jnp.clip(self.indices(state, context).max(), 0, 1)
 
     def regret_rate(self, problem: Any, rounds: ArrayLike) -> Array:
-        return self.rate_of(self.radius, problem, rounds)
+        return self.regret_rate_for(self.radius, problem, rounds)

@@ -10,10 +10,11 @@ import scipy.linalg
 from jaxbandits.core.checks import FINITE, float_array
 from jaxbandits.core.errors import InputError
 from jaxbandits.linear.span import span_coordinates
-from jaxbandits.settings.linear import action_vectors, before_play
+from jaxbandits.settings.linear import action_vectors, evaluate_eagerly
 from jaxbandits_kernels.solvers.designs import Allocation, cheapest_allocation
 
-_TOLERANCE, _MOST_STEPS = 1e-4, 200_000
+_TOLERANCE = 1e-4
+_MOST_STEPS = 200_000
 _allocate = jax.jit(cheapest_allocation, static_argnames="is_distribution")
 
 
@@ -32,27 +33,29 @@ def instance_constant(actions: Any, *, rewards: Any = None, losses: Any = None) 
     """
     if (rewards is None) == (losses is None):
         raise InputError("instance_constant needs exactly one of rewards= and losses=.")
-    vectors, theta = (
-        action_vectors("actions", actions, 2),
-        float_array("θ", losses if rewards is None else rewards, 1),
-    )
+    vectors = action_vectors("actions", actions, 2)
+    theta = float_array("θ", losses if rewards is None else rewards, 1)
     FINITE.check("θ", theta)
     if len(theta) != vectors.shape[1]:
         raise InputError(f"The actions have {vectors.shape[1]} coordinates, but θ has {len(theta)}.")
     vectors = np.unique(vectors, axis=0)
     means = vectors @ (theta if rewards is None else -theta)
-    gaps, features = means - means.min(), span_coordinates(vectors)
+    gaps = means - means.min()
+    features = span_coordinates(vectors)
     is_worse = gaps > 1e-12 * abs(means).max()
     if (~is_worse).sum() > 1:
         raise InputError("c(K, θ) needs one best action, but several different ones tie.")
     # The best action costs nothing, so its direction is known exactly, and only the others count.
-    best = features[~is_worse] * vectors[~is_worse].any()
+    best = features[~is_worse]
+    if not vectors[~is_worse].any():
+        # The features of a zero vector are no more than rounding.
+        best = np.zeros_like(best)
     features = features[is_worse] @ scipy.linalg.null_space(best)
     if not features.size:
         return 0.0
     gaps = gaps[is_worse]
     start = Allocation(1 / gaps**2, 1 / gaps**2)
-    found, is_solved = before_play(
+    found, is_solved = evaluate_eagerly(
         partial(_allocate, is_distribution=False), features, gaps, gaps**2 / 2, start, _TOLERANCE, _MOST_STEPS
     )
     if not is_solved:

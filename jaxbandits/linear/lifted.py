@@ -25,7 +25,7 @@ class LiftedState(NamedTuple):
     # The sum of the cone's Hessians at the start and at each increase, without `factor`.
     hessians: Array
     # The least and the largest loss so far, if it `standardises`.
-    seen: tuple[Array, Array] | None
+    loss_range: tuple[Array, Array] | None
 
 
 class LiftedSCRiBLe(PredictingLearner, WithConstants, kw_only=True):
@@ -91,42 +91,49 @@ class LiftedSCRiBLe(PredictingLearner, WithConstants, kw_only=True):
         one_of("LiftedSCRiBLe's lifting", self.lifting or "natural", _LIFTINGS.values())
 
     def resolve(self, problem: Any) -> Self:
-        new = super().resolve(problem).with_defaults(lifting=_LIFTINGS[self.constants])
-        barrier, xp, horizon = new.geometry.barrier, namespace(new), max(problem.horizon, 3)
-        new = new.with_defaults(
-            factor=400.0 if new.lifting == "general" else 1.0,
-            kappa=xp.exp(1 / (new.patience * barrier.size * xp.log(barrier.nu * horizon))),
+        learner = super().resolve(problem).with_defaults(lifting=_LIFTINGS[self.constants])
+        barrier = learner.centred_barrier
+        xp = namespace(learner)
+        horizon = max(problem.horizon, 3)
+        learner = learner.with_defaults(
+            factor=400.0 if learner.lifting == "general" else 1.0,
+            kappa=xp.exp(1 / (learner.patience * barrier.size * xp.log(barrier.nu * horizon))),
             margin=1 / horizon,
-            standardises=new.constants == "practical" and new.eta is None and new.variation is None,
+            standardises=learner.constants == "practical"
+            and learner.eta is None
+            and learner.variation is None,
         )
-        return new._tuned(problem, new.factor * new._degree)
+        return learner._with_default_eta(problem, learner.factor * learner._degree)
 
     @property
     def _degree(self) -> Any:
-        barrier = self.geometry.barrier
+        barrier = self.centred_barrier
         return 2 * barrier.nu if self.lifting == "general" else barrier.degree
 
     def init(self, problem: Any, key: Array) -> LiftedState:
         mirror = self._start()
-        hessian = self.geometry.barrier.cone_hessian(mirror.centre.point, self._degree)
-        seen = (jnp.ones(()), -jnp.ones(())) if self.standardises else None
-        return LiftedState(mirror, jnp.asarray(self.eta, float), jnp.int32(0), hessian, seen)
+        hessian = self.centred_barrier.cone_hessian(mirror.centre.point, self._degree)
+        loss_range = (jnp.ones(()), -jnp.ones(())) if self.standardises else None
+        return LiftedState(mirror, jnp.asarray(self.eta, float), jnp.int32(0), hessian, loss_range)
 
     def act(self, state: LiftedState, context: None, key: Array) -> Decision:
         action, info = self._explore(state.mirror, key, self.factor)
         return Decision(action, info | {"eta": state.eta, "increases": state.increases})
 
     def update(self, state: LiftedState, decision: Decision, feedback: Array, key: Array) -> LiftedState:
-        mirror, seen = state.mirror, state.seen
-        if seen is not None:
-            low, high = seen
+        mirror = state.mirror
+        loss_range = state.loss_range
+        if loss_range is not None:
+            low, high = loss_range
             # The middle leaves this loss out, so that the estimate stays unbiased.
             middle = jnp.where(low > high, feedback, (low + high) / 2)
-            seen = jnp.minimum(low, feedback), jnp.maximum(high, feedback)
-            before, width = (jnp.maximum(top - bottom, LEAST_ERROR) for bottom, top in ((low, high), seen))
-            mirror, feedback = mirror.shrunk(before / width), 2 * (feedback - middle) / width
+            loss_range = jnp.minimum(low, feedback), jnp.maximum(high, feedback)
+            old_width = jnp.maximum(high - low, LEAST_ERROR)
+            width = jnp.maximum(loss_range[1] - loss_range[0], LEAST_ERROR)
+            mirror = mirror.shrunk(old_width / width)
+            feedback = 2 * (feedback - middle) / width
         mirror = self._descend(mirror, decision, feedback, state.eta / self.factor, self.step, self.margin)
-        hessian = self.geometry.barrier.cone_hessian(mirror.centre.point, self._degree)
+        hessian = self.centred_barrier.cone_hessian(mirror.centre.point, self._degree)
         # A positive eigenvalue of H − ΣH is a pivot that is not positive in the Cholesky factor of ΣH − H.
         rises = ~jnp.isfinite(Cholesky.of(stiffened(state.hessians) - hessian).inverse_diagonal[-1])
         return LiftedState(
@@ -134,7 +141,7 @@ class LiftedSCRiBLe(PredictingLearner, WithConstants, kw_only=True):
             jnp.where(rises, state.eta * self.kappa, state.eta),
             state.increases + rises,
             jnp.where(rises, state.hessians + hessian, state.hessians),
-            seen,
+            loss_range,
         )
 
     def is_healthy(self, state: LiftedState) -> Array:

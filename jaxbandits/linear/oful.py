@@ -11,13 +11,13 @@ from jaxbandits.core.corruption import RegretBound
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
-from jaxbandits.linear.regression import MOST_LEVERAGE, Design, Regression
-from jaxbandits.linear.stochastic import CentredRewards, LargestResidual, Residuals, best_of
+from jaxbandits.linear.regression import MOST_LEVERAGE, DesignMatrix, RidgeLearner
+from jaxbandits.linear.stochastic import CentredRewards, LargestResidual, Residuals, argmax_of_rare_ties
 from jaxbandits_kernels.solvers.numerics import take
 
 
 class OFULState(NamedTuple):
-    design: Design
+    design: DesignMatrix
     # θ̂ for per-round sets. For a fixed set, each action's estimated reward less `level`.
     estimate: Array
     # The first reward, so that means near a bound keep their digits.
@@ -29,7 +29,7 @@ class OFULState(NamedTuple):
     residuals: Residuals | LargestResidual | None
 
 
-class OFUL(CentredRewards, Regression, kw_only=True):
+class OFUL(CentredRewards, RidgeLearner, kw_only=True):
     """Optimism in the face of uncertainty, for fixed or per-round sets of actions.
 
     With Λ = λI + Σ xxᵀ and the ridge estimate θ̂, it plays the action of largest ⟨x, θ̂⟩ + radius·‖x‖, in the
@@ -91,8 +91,8 @@ class OFUL(CentredRewards, Regression, kw_only=True):
         return True
 
     @property
-    def has_papers_prior(self) -> bool:
-        return super().has_papers_prior or self.norm is not None
+    def has_published_prior(self) -> bool:
+        return super().has_published_prior or self.norm is not None
 
     @property
     def prior_weight(self) -> float | None:
@@ -109,17 +109,18 @@ class OFUL(CentredRewards, Regression, kw_only=True):
         return learner.with_defaults(norm=learner.usual_norm(problem)) if needs_norm else learner
 
     def init(self, problem: Any, key: Array) -> OFULState:
-        offer, zero = self.offer, jnp.zeros(())
-        estimate = jnp.zeros(offer.size if offer.vectors is None else problem.actions)
+        action_set = self.action_set
+        zero = jnp.zeros(())
+        estimate = jnp.zeros(action_set.size if action_set.vectors is None else problem.actions)
         rounds = None if self.corruption is None else jnp.int32(0)
-        residuals = self.no_residuals(offer.regulariser is None)
-        return OFULState(Design.start(offer), estimate, zero, zero, rounds, residuals)
+        residuals = self.initial_residuals(action_set.regulariser is None)
+        return OFULState(DesignMatrix.start(action_set), estimate, zero, zero, rounds, residuals)
 
     def _radius(self, log_growth: Array, noise: ArrayLike) -> ArrayLike:
         if self.radius is not None:
             return self.radius
         xp = namespace(self, log_growth)
-        weight = 1 if self.constants == "published" else 2 / self.offer.rank
+        weight = 1 if self.constants == "published" else 2 / self.action_set.rank
         radius = self.scale * noise * xp.sqrt(weight * log_growth - 2 * xp.log(self.delta))
         return radius if self.norm is None else radius + xp.sqrt(self.regulariser) * self.norm
 
@@ -127,22 +128,24 @@ class OFUL(CentredRewards, Regression, kw_only=True):
         radius = self._radius(state.log_growth, self.noise_scale(state.residuals))
         if state.rounds is not None:
             rounds = jnp.maximum(state.rounds, 1).astype(float)
-            factor = self.offer.rank**0.5 if self.constants == "published" else 1
+            factor = self.action_set.rank**0.5 if self.constants == "published" else 1
             radius += factor * self.centred_size(self.corruption) / jnp.sqrt(rounds)
-        means = context @ state.estimate if self.offer.vectors is None else state.estimate
+        means = context @ state.estimate if self.action_set.vectors is None else state.estimate
         return means + radius * jnp.sqrt(state.design.squared_widths(context))
 
     def act(self, state: OFULState, context: Array, key: Array) -> Decision:
         indices = self._indices_over_level(state, context)
-        action = best_of(key, indices)
-        vector = take(self.offer.points(context), action)
+        action = argmax_of_rare_ties(key, indices)
+        vector = take(self.action_set.points(context), action)
         return Decision(action, {"indices": state.level + indices, "vector": vector})
 
     def update(self, state: OFULState, decision: Decision, feedback: Array, key: Array) -> OFULState:
-        vector, reward = decision.info["vector"], self.centred(feedback) - state.level
-        design, added, gains = state.design.add(self.offer, vector)
+        vector = decision.info["vector"]
+        reward = self.centred(feedback) - state.level
+        design, added, gains = state.design.add(self.action_set, vector)
         if gains is None:
-            residual, shift = reward - vector @ state.estimate, jnp.zeros(())
+            residual = reward - vector @ state.estimate
+            shift = jnp.zeros(())
             estimate = state.estimate + residual * added.gain
         else:
             residual = reward - take(state.estimate, decision.action)
@@ -156,7 +159,7 @@ class OFUL(CentredRewards, Regression, kw_only=True):
             state.level + shift,
             state.log_growth + jnp.log1p(leverage),
             None if state.rounds is None else state.rounds + 1,
-            state.residuals and state.residuals.add(residual, added.leverage),
+            None if state.residuals is None else state.residuals.add(residual, added.leverage),
         )
 
     def is_healthy(self, state: OFULState) -> Array:
@@ -170,15 +173,18 @@ class OFUL(CentredRewards, Regression, kw_only=True):
 
     def regret_rate(self, problem: Any, rounds: ArrayLike) -> Array:
         """The thesis's ρ, with the largest radius that this learner can reach by the horizon."""
-        return self.rate_of(self._largest_radius(problem) / self.centred_size(1), problem, rounds)
+        return self.regret_rate_for(self._largest_radius(problem) / self.centred_size(1), problem, rounds)
 
     def _largest_radius(self, problem: Any) -> Any:
-        rank = self.offer.rank
+        rank = self.action_set.rank
         leverage = 1 if self.regulariser is None else problem.longest**2 / self.regulariser
         growth = problem.horizon * leverage / rank
         return self._radius(rank * namespace(growth).log1p(growth), self.largest_noise)
 
     def regret_bound(self, problem: Any) -> RegretBound:
         return RegretBound(
-            "r", self.offer.rank * self._largest_radius(problem) ** 2, self.offer.rank, self.offer.rank
+            "r",
+            self.action_set.rank * self._largest_radius(problem) ** 2,
+            self.action_set.rank,
+            self.action_set.rank,
         )

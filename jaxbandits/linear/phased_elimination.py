@@ -11,8 +11,8 @@ from jaxbandits.core.corruption import RegretBound, check_excluded
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import real
-from jaxbandits.linear.span import Actions, OnFixedSet, span_coordinates
-from jaxbandits.linear.stochastic import CHANCE, CentredRewards
+from jaxbandits.linear.span import FixedActionSet, OnFixedSet, span_coordinates
+from jaxbandits.linear.stochastic import POSITIVE_PROBABILITY, CentredRewards
 from jaxbandits_kernels.solvers.designs import Span
 from jaxbandits_kernels.solvers.linalg import Cholesky, gram
 from jaxbandits_kernels.solvers.numerics import put, rarely, take
@@ -92,7 +92,7 @@ class PhasedElimination(CentredRewards, OnFixedSet, WithConstants, kw_only=True)
     constants: str = "practical"
     threshold: float = real(NON_NEGATIVE, default=None)
     c: float = real(NON_NEGATIVE, default=None, indirect=True)
-    delta: float = real(CHANCE, default=None, indirect=True)
+    delta: float = real(POSITIVE_PROBABILITY, default=None, indirect=True)
     first: float = real(POSITIVE, default=None)
     slack: float = real(Interval(1e-3, 1), default=0.05)
     corruption: float | None = real(NON_NEGATIVE, default=None)
@@ -104,26 +104,28 @@ class PhasedElimination(CentredRewards, OnFixedSet, WithConstants, kw_only=True)
         return self.constants == "published" and self.corruption is not None
 
     def _support(self, offset: float) -> float:
-        rank = self.actions.rank
+        """4d ln ln d + offset, the papers' bounds on the size of a design's support."""
+        rank = self.action_set.rank
         return 4 * rank * math.log(max(math.log(rank), 1)) + offset
 
     @property
     def _m0(self) -> float:
-        return self._support(72 * self.actions.rank)
+        return self._support(72 * self.action_set.rank)
 
     def resolve(self, problem: Any) -> Self:
         check_excluded(self, problem)
-        actions, xp = Actions(span_coordinates(problem.fixed_vectors(self))), namespace(self)
+        action_set = FixedActionSet(span_coordinates(problem.fixed_vectors(self)))
+        xp = namespace(self)
         if self._is_robust_form:
-            new = self.replace(actions=actions).with_defaults(c=16.0, delta=0.05)
-            threshold = new.c * actions.rank**2 * xp.log(problem.horizon / new.delta)
-            return new.with_defaults(threshold=threshold, first=new._m0 / 2)
-        new = super().resolve(problem).replace(actions=actions)
-        threshold = new.c * actions.rank * xp.log(actions.count * problem.horizon / new.delta)
-        return new.with_defaults(threshold=threshold, first=new._support(16))
+            learner = self.rebuilt(action_set=action_set).with_defaults(c=16.0, delta=0.05)
+            threshold = learner.c * action_set.rank**2 * xp.log(problem.horizon / learner.delta)
+            return learner.with_defaults(threshold=threshold, first=learner._m0 / 2)
+        learner = super().resolve(problem).rebuilt(action_set=action_set)
+        threshold = learner.c * action_set.rank * xp.log(action_set.count * problem.horizon / learner.delta)
+        return learner.with_defaults(threshold=threshold, first=learner._support(16))
 
-    def _begin(self, length: Array, is_alive: Array) -> Phase:
-        span = Span.of(jnp.where(is_alive[:, None], self.actions.features, 0))
+    def _new_phase(self, length: Array, is_alive: Array) -> Phase:
+        span = Span.of(jnp.where(is_alive[:, None], self.action_set.features, 0))
         # If only zero vectors survive there is no design, and any of them will do.
         weights = jnp.where(span.is_used.any(), span.optimal_design(self.slack), is_alive / is_alive.sum())
         if self._is_robust_form:
@@ -131,19 +133,21 @@ class PhasedElimination(CentredRewards, OnFixedSet, WithConstants, kw_only=True)
         pulls = jnp.ceil(length * weights)
         return Phase(length, is_alive, span, pulls, pulls > 0, jnp.zeros_like(pulls))
 
-    def _following(self, phase: Phase, squares: Array) -> Phase:
-        points, unused = phase.span.coordinates, jnp.diag((~phase.span.is_used).astype(float))
+    def _next_phase(self, phase: Phase, squares: Array) -> Phase:
+        points = phase.span.coordinates
+        unused = jnp.diag((~phase.span.is_used).astype(float))
         means = points @ Cholesky.of(gram(points, phase.pulls) + unused).solve(phase.totals @ points)
         best = jnp.where(phase.is_alive, means, -jnp.inf).max()
         noise: Any = self.largest_noise
         if self.estimates_noise:
             unexplained = jnp.maximum(squares - phase.totals @ means, 0)
             noise = self.estimated_noise(unexplained, phase.pulls.sum() - phase.span.is_used.sum(dtype=float))
-        error, rank = noise * jnp.sqrt(self.threshold / phase.length), self.actions.rank
+        error = noise * jnp.sqrt(self.threshold / phase.length)
+        rank = self.action_set.rank
         if self.corruption is not None:
-            sway = (8 * rank) ** 0.5 * self._m0 if self._is_robust_form else (1 + self.slack) * rank
-            error += sway * self.centred_size(self.corruption) / phase.length
-        return self._begin(2 * phase.length, phase.is_alive & (best - means <= 2 * error))
+            sensitivity = (8 * rank) ** 0.5 * self._m0 if self._is_robust_form else (1 + self.slack) * rank
+            error += sensitivity * self.centred_size(self.corruption) / phase.length
+        return self._new_phase(2 * phase.length, phase.is_alive & (best - means <= 2 * error))
 
     def _next_streak(self, phase: Phase, squares: Array, key: Array) -> PhasedEliminationState:
         action = random_argmax(key, phase.is_waiting.astype(float))
@@ -153,7 +157,9 @@ class PhasedElimination(CentredRewards, OnFixedSet, WithConstants, kw_only=True)
 
     def init(self, problem: Any, key: Array) -> PhasedEliminationState:
         is_alive = jnp.arange(problem.actions) != (-1 if self.excluded is None else self.excluded)
-        return self._next_streak(self._begin(jnp.asarray(self.first, float), is_alive), jnp.zeros(()), key)
+        return self._next_streak(
+            self._new_phase(jnp.asarray(self.first, float), is_alive), jnp.zeros(()), key
+        )
 
     def act(self, state: PhasedEliminationState, context: Array, key: Array) -> Decision:
         return Decision(state.action, {"survivors": state.phase.is_alive, "length": state.phase.length})
@@ -161,10 +167,10 @@ class PhasedElimination(CentredRewards, OnFixedSet, WithConstants, kw_only=True)
     def update(
         self, state: PhasedEliminationState, decision: Decision, feedback: Array, key: Array
     ) -> PhasedEliminationState:
-        def move_on(state: PhasedEliminationState) -> PhasedEliminationState:
+        def end_streak(state: PhasedEliminationState) -> PhasedEliminationState:
             phase = state.phase._replace(totals=put(state.phase.totals, state.action, state.streak_total))
             is_over = ~phase.is_waiting.any()
-            phase = rarely(is_over, lambda ended: self._following(ended, state.squares), phase)
+            phase = rarely(is_over, lambda ended: self._next_phase(ended, state.squares), phase)
             return self._next_streak(phase, jnp.where(is_over, 0, state.squares), key)
 
         reward = self.centred(feedback)
@@ -173,10 +179,10 @@ class PhasedElimination(CentredRewards, OnFixedSet, WithConstants, kw_only=True)
             streak_total=state.streak_total + reward,
             squares=state.squares + reward**2,
         )
-        return rarely(state.rounds_left == 0, move_on, state)
+        return rarely(state.rounds_left == 0, end_streak, state)
 
     def is_healthy(self, state: PhasedEliminationState) -> Array:
         return (state.rounds_left > 0) & jnp.isfinite(state.streak_total)
 
     def regret_bound(self, problem: Any) -> RegretBound:
-        return RegretBound("a", 4 * self.threshold, 4 * self.actions.rank**1.5, self.first)
+        return RegretBound("a", 4 * self.threshold, 4 * self.action_set.rank**1.5, self.first)

@@ -37,7 +37,8 @@ class Predictor(Module):
         if not (centred and isinstance(domain, Movable)):
             constant = np.full(domain.size, float(isinstance(domain, Simplex)))
             return cls(method, longest_loss(domain, barrier), longest_point(domain), constant)
-        middle, radius = barrier.centre, 1.0
+        middle = barrier.centre
+        radius = 1.0
         half_widths = domain.extents_from(middle)
         if isinstance(domain, Polytope):
             slacks = domain.offsets - domain.normals @ middle
@@ -52,8 +53,8 @@ class Predictor(Module):
         """m, the predicted loss vector."""
         return weights if self.middle is None else weights[:-1] * self.scales
 
-    def following(self, prediction: Array, play: Array, loss: Array, step: float) -> Array:
-        """The next weights, after `loss` was seen at the features `play`."""
+    def updated(self, prediction: Array, play: Array, loss: Array, step: float) -> Array:
+        """The weights that follow `prediction`, after `loss` was seen at the features `play`."""
         error = loss - play @ prediction
         if self.method == "gradient":
             return _shortened(prediction + (step / self.longest**2) * error * play, self.radius)

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxbandits.core.checks import POSITIVE
 from jaxbandits.core.learner import Decision
-from jaxbandits.core.module import real
+from jaxbandits.core.module import derived, real
 from jaxbandits.linear.mirror import BarrierLearner, MirrorState, PredictingLearner
 from jaxbandits.settings.linear import LEAST_ERROR
 
@@ -52,7 +52,7 @@ class SCRiBLe(BarrierLearner, kw_only=True):
 
     def resolve(self, problem: Any) -> Self:
         learner = super().resolve(problem)
-        return learner._tuned(problem, learner.geometry.barrier.nu)
+        return learner._with_default_eta(problem, learner.centred_barrier.nu)
 
     def init(self, problem: Any, key: Array) -> MirrorState:
         return self._start()
@@ -104,11 +104,13 @@ class OptimisticSCRiBLe(PredictingLearner, SCRiBLe, kw_only=True):
 
     prediction: str | None = "gradient"
     cap: float = real(POSITIVE, default=0.125, indirect=True)
+    # Kept only for the rate that adapts.
+    regulariser_range: float = derived()
 
-    def _tuned(self, problem: Any, nu: Any) -> Self:
+    def _with_default_eta(self, problem: Any, nu: Any) -> Self:
         if self.eta is not None or self.variation is not None or self.prediction is None:
-            return super()._tuned(problem, nu)
-        return self.replace(geometry__balance=self._balance(problem, nu))
+            return super()._with_default_eta(problem, nu)
+        return self.rebuilt(regulariser_range=self._regulariser_range(problem, nu))
 
     def init(self, problem: Any, key: Array) -> Any:
         if self.eta is not None:
@@ -122,18 +124,21 @@ class OptimisticSCRiBLe(PredictingLearner, SCRiBLe, kw_only=True):
     def update(self, state: Any, decision: Decision, feedback: Array, key: Array) -> Any:
         if self.eta is not None:
             return self._descend(state, decision, feedback, self.eta, self.step)
-        mirror, predictor, is_first = state.mirror, self.geometry.predictor, state.inverse_rate == 0
+        mirror = state.mirror
+        predictor = self.predictor
+        is_first = state.inverse_rate == 0
         # Otherwise an offset of the losses would count as the largest error for good.
         weights = jnp.where(is_first, feedback * predictor.constant, mirror.prediction)
         square = (feedback - predictor.features(decision.action) @ weights) ** 2
-        squares, largest = state.squares + square, jnp.maximum(state.largest, square)
-        # Written so that a round needs one root and no division.
-        needs = jnp.maximum(squares * (1 / self.geometry.balance), largest * self.cap**-2)
-        needs *= self.geometry.barrier.size**2
-        eta = jax.lax.rsqrt(needs)
+        squares = state.squares + square
+        largest = jnp.maximum(state.largest, square)
+        # 1/η², so that a round needs one root and no division.
+        inverse_square = jnp.maximum(squares * (1 / self.regulariser_range), largest * self.cap**-2)
+        inverse_square *= self.centred_barrier.size**2
+        eta = jax.lax.rsqrt(inverse_square)
         mirror = mirror._replace(prediction=weights).shrunk(eta * state.inverse_rate)
         mirror = self._descend(mirror, decision, feedback, eta, self.step)
-        return AdaptiveState(mirror, needs * eta, squares, largest)
+        return AdaptiveState(mirror, inverse_square * eta, squares, largest)
 
     def is_healthy(self, state: Any) -> Array:
         return (state.mirror if self.eta is None else state).is_finite()

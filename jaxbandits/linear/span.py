@@ -8,21 +8,20 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.module import Module
+from jaxbandits.core.module import Module, derived
 from jaxbandits.settings.linear import (
-    THINNEST,
+    RANK_TOLERANCE,
     LinearLearner,
     TakesCentredLosses,
     action_vectors,
-    before_play,
-    check_left_out,
+    evaluate_eagerly,
 )
 from jaxbandits_kernels.solvers.designs import Span
 
 _DESIGN_SLACK = 0.001
 
 
-def remembered(function: Callable[[np.ndarray], np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
+def cached_by_value(function: Callable[[np.ndarray], np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
     """Keeps the last results of a function of the actions, since a study resolves its learners many times."""
 
     @lru_cache(maxsize=8)
@@ -36,15 +35,15 @@ def remembered(function: Callable[[np.ndarray], np.ndarray]) -> Callable[[np.nda
     return of_array
 
 
-@remembered
+@cached_by_value
 def span_coordinates(vectors: np.ndarray) -> np.ndarray:
     """The vectors in a basis of their span in which their second moment is the identity.
 
     It has a column for each dimension of the span, and does not depend on the units of their coordinates.
     """
     sizes = np.linalg.norm(vectors, axis=0)
-    left, values, _ = np.linalg.svd(vectors / np.maximum(sizes, THINNEST**1.2 * sizes.max()), False)
-    return left[:, values > THINNEST * values[0]] * len(vectors) ** 0.5
+    left, values, _ = np.linalg.svd(vectors / np.maximum(sizes, RANK_TOLERANCE**1.2 * sizes.max()), False)
+    return left[:, values > RANK_TOLERANCE * values[0]] * len(vectors) ** 0.5
 
 
 @jax.jit
@@ -52,9 +51,9 @@ def _design(features: Array) -> Array:
     return Span.of(features).optimal_design(_DESIGN_SLACK)
 
 
-@remembered
+@cached_by_value
 def _design_for(vectors: np.ndarray) -> np.ndarray:
-    return before_play(_design, span_coordinates(vectors))
+    return evaluate_eagerly(_design, span_coordinates(vectors))
 
 
 def exploration_design(actions: Any) -> np.ndarray:
@@ -67,7 +66,7 @@ def exploration_design(actions: Any) -> np.ndarray:
     return _design_for(action_vectors("actions", actions, 2))
 
 
-class Actions(Module):
+class FixedActionSet(Module):
     """What a learner keeps of a fixed set: each action's `features`, in span coordinates, and its design."""
 
     features: Any
@@ -83,10 +82,6 @@ class Actions(Module):
 
 
 class OnFixedSet(TakesCentredLosses, LinearLearner, kw_only=True):
-    """A learner for one fixed set of actions. `resolve` fills in `actions`."""
+    """A learner for one fixed set of actions."""
 
-    actions: Any = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_left_out(self, "actions", Actions)
+    action_set: FixedActionSet = derived()

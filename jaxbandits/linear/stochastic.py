@@ -14,7 +14,7 @@ from jaxbandits.settings.linear import LinearLearner, TakesCentredLosses
 from jaxbandits_kernels.solvers.numerics import rarely, stored
 from jaxbandits_kernels.solvers.samplers import random_argmax
 
-CHANCE = Interval(0, 1, open=True)
+POSITIVE_PROBABILITY = Interval(0, 1, open=True)
 
 
 def flat_precision() -> Any:
@@ -36,7 +36,7 @@ class Residuals(NamedTuple):
 
 
 class LargestResidual(NamedTuple):
-    """The size of the means, beside which the noise that a learner is told may be too small to count."""
+    """The largest residual so far. A flat prior must stay wider than that, however small the noise is."""
 
     size: Array
 
@@ -69,7 +69,7 @@ class CentredRewards(TakesCentredLosses, LinearLearner, kw_only=True):
         total = squares + self.caution * jnp.asarray(boost, float)
         return jnp.sqrt(total / jnp.maximum(freedom, total))
 
-    def no_residuals(self, has_flat_prior: bool) -> Residuals | LargestResidual | None:
+    def initial_residuals(self, has_flat_prior: bool) -> Residuals | LargestResidual | None:
         if self.estimates_noise:
             return Residuals(jnp.zeros(()), jnp.zeros(()), jnp.int32(1))
         return LargestResidual(jnp.zeros(())) if has_flat_prior and self.sigma is not None else None
@@ -83,16 +83,18 @@ class CentredRewards(TakesCentredLosses, LinearLearner, kw_only=True):
         # The estimate is that of the actions played most. Ever rarer rounds allow for the largest noise, so
         # that a noisier action is tried again after a bad start.
         squares, freedom, number = residuals
-        return self.estimated_noise(squares, freedom, number & -number)
+        largest_power_of_two = number & -number
+        return self.estimated_noise(squares, freedom, largest_power_of_two)
 
     def centred(self, feedback: Array) -> Array:
         return 2 * feedback - 1 if self.sigma is None else feedback
 
     def centred_size(self, change: Any) -> Any:
+        """The size of a change in the feedback, in the units of `centred`."""
         return 2 * change if self.sigma is None else change
 
 
-def best_of(key: Array, indices: Array) -> Array:
+def argmax_of_rare_ties(key: Array, indices: Array) -> Array:
     """`random_argmax` for indices that seldom tie, which draws its random number only when they do."""
     indices = stored(indices)
     is_best = indices == indices.max()

@@ -10,8 +10,14 @@ from jaxbandits.core.checks import NON_NEGATIVE, namespace
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
-from jaxbandits.linear.regression import Regression
-from jaxbandits.linear.stochastic import CHANCE, CentredRewards, LargestResidual, Residuals, best_of
+from jaxbandits.linear.regression import RidgeLearner
+from jaxbandits.linear.stochastic import (
+    POSITIVE_PROBABILITY,
+    CentredRewards,
+    LargestResidual,
+    Residuals,
+    argmax_of_rare_ties,
+)
 from jaxbandits_kernels.solvers.numerics import take
 from jaxbandits_kernels.solvers.ridge import Ridge
 from jaxbandits_kernels.solvers.samplers import normal
@@ -23,7 +29,7 @@ class LinearThompsonState(NamedTuple):
     residuals: Residuals | LargestResidual | None
 
 
-class LinearThompson(CentredRewards, Regression, kw_only=True):
+class LinearThompson(CentredRewards, RidgeLearner, kw_only=True):
     """Plays the best action for a θ drawn from N(θ̂, (inflation·R)² Λ⁻¹), for fixed or per-round sets.
 
     Here Λ = λI + Σ xxᵀ, and θ̂ is the ridge estimate. Rewards are scaled to [−1, 1], where the noise's scale R
@@ -55,7 +61,7 @@ class LinearThompson(CentredRewards, Regression, kw_only=True):
 
     presets: ClassVar = {"published": {"delta": 0.05}, "practical": {"inflation": 1.0, "caution": 0.5}}
     inflation: float = real(NON_NEGATIVE, default=None)
-    delta: float = real(CHANCE, default=None, indirect=True)
+    delta: float = real(POSITIVE_PROBABILITY, default=None, indirect=True)
     overridden = (
         *CentredRewards.overridden,
         Ignored("delta", constants="practical"),
@@ -76,16 +82,17 @@ class LinearThompson(CentredRewards, Regression, kw_only=True):
         if learner.inflation is not None:
             return learner
         confidence = namespace(learner.delta).log(problem.horizon / learner.delta)
-        return learner.with_defaults(inflation=(9 * learner.offer.rank * confidence) ** 0.5)
+        return learner.with_defaults(inflation=(9 * learner.action_set.rank * confidence) ** 0.5)
 
     def init(self, problem: Any, key: Array) -> LinearThompsonState:
-        residuals = self.no_residuals(self.offer.regulariser is None)
-        return LinearThompsonState(self.offer.prior(), jnp.zeros(self.offer.size), residuals)
+        residuals = self.initial_residuals(self.action_set.regulariser is None)
+        return LinearThompsonState(self.action_set.prior(), jnp.zeros(self.action_set.size), residuals)
 
     def act(self, state: LinearThompsonState, context: Array, key: Array) -> Decision:
-        points, spread = self.offer.points(context), state.ridge.spread(normal(key, state.estimate.shape))
+        points = self.action_set.points(context)
+        spread = state.ridge.spread(normal(key, state.estimate.shape))
         sample = state.estimate + self.inflation * self.noise_scale(state.residuals) * spread
-        action = best_of(jax.random.fold_in(key, 2**31 - 1), points @ sample)
+        action = argmax_of_rare_ties(jax.random.fold_in(key, 2**31 - 1), points @ sample)
         return Decision(action, {"sample": sample, "vector": take(points, action)})
 
     def update(
@@ -94,7 +101,7 @@ class LinearThompson(CentredRewards, Regression, kw_only=True):
         vector = decision.info["vector"]
         ridge, added = state.ridge.add(vector)
         residual = self.centred(feedback) - vector @ state.estimate
-        residuals = state.residuals and state.residuals.add(residual, added.leverage)
+        residuals = None if state.residuals is None else state.residuals.add(residual, added.leverage)
         return LinearThompsonState(ridge, state.estimate + residual * added.gain, residuals)
 
     def is_healthy(self, state: LinearThompsonState) -> Array:

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxbandits.core.checks import FINITE, FieldRange, float_array, namespace
+from jaxbandits.core.checks import FINITE, float_array, namespace
 from jaxbandits.core.corruption import RegretBound
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Decision
+from jaxbandits.core.module import derived
 from jaxbandits.core.units import Signal
 from jaxbandits.settings.finite_class import ClippedTests, distinct_rows
 from jaxbandits.settings.linear import LinearLearner, TakesCentredLosses
@@ -63,10 +65,10 @@ class VOFUL(ClippedTests, TakesCentredLosses, LinearLearner, kw_only=True):
 
     rewards: Any = None
     losses: Any = None
-    # Filled in by `resolve`: each w for which ⟨x, w⟩ + intercept is a mean reward in [0, 1], and each 2^k ξ.
-    candidates: Any = None
-    intercept: Any = None
-    tests: Any = None
+    # Each w for which ⟨x, w⟩ + intercept is a mean reward in [0, 1], and each 2^k ξ.
+    candidates: np.ndarray = derived()
+    intercept: float = derived()
+    tests: np.ndarray = derived()
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
         "practical": {"c": 0.4},
         "published": {"c": 200.0},
@@ -82,10 +84,6 @@ class VOFUL(ClippedTests, TakesCentredLosses, LinearLearner, kw_only=True):
         name = "rewards" if self.losses is None else "losses"
         self._set(name, float_array(f"VOFUL's {name}", getattr(self, name), 2))
         FINITE.check(f"VOFUL's {name}", getattr(self, name))
-
-    def range_of(self, name: str) -> FieldRange | None:
-        is_filled_in = name in ("candidates", "intercept", "tests")
-        return FieldRange(FINITE, is_indirect=True) if is_filled_in else super().range_of(name)
 
     @property
     def signal(self) -> Signal:
@@ -104,22 +102,24 @@ class VOFUL(ClippedTests, TakesCentredLosses, LinearLearner, kw_only=True):
         learner = super().resolve(problem).with_levels(problem.horizon)
         tests = learner.directions(candidates)
         self.check_size(len(tests) * problem.actions)
-        tests = tests[
-            distinct_rows(tests if problem.vectors is None else (tests @ problem.vectors.T).clip(-1, 1))
-        ]
+        # On a fixed set, two tests are the same if they clip every action alike.
+        outcomes = tests if problem.vectors is None else (tests @ problem.vectors.T).clip(-1, 1)
+        tests = tests[distinct_rows(outcomes)]
         if self.constants == "published":
             size = problem.dimension
             confidence = namespace(self.delta).log(size * problem.horizon / self.delta)
             learner = learner.with_defaults(log_factor=size * confidence)
-        learner = learner.replace(candidates=candidates, intercept=0.5 + problem.middle_loss / width)
-        return learner.replace(tests=tests).with_log_factor(len(tests) * problem.horizon)
+        intercept = 0.5 + problem.middle_loss / width
+        learner = learner.rebuilt(candidates=candidates, intercept=intercept, tests=tests)
+        return learner.with_log_factor(len(tests) * problem.horizon)
 
     def init(self, problem: Any, key: Array) -> VOFULState:
         return VOFULState(jnp.int32(0), jnp.zeros((len(self.candidates), len(self.tests))))
 
     def act(self, state: VOFULState, context: Array, key: Array) -> Decision:
         violations = abs(state.sums).max(1)
-        threshold, least = self.threshold(state.rounds), violations.min()
+        threshold = self.threshold(state.rounds)
+        least = violations.min()
         is_kept = violations <= jnp.maximum(threshold, least)
         action = random_argmax(key, jnp.where(is_kept[None], context @ self.candidates.T, -jnp.inf).max(1))
         info = {"survivors": is_kept, "is_empty": least > threshold, "vector": take(context, action)}

@@ -19,7 +19,7 @@ from jaxbandits.core.units import Signal
 from jaxbandits.settings.domains import ConvexSet, Simplex
 
 # A direction this much thinner than the widest is taken for rounding, such as that of float32 data.
-THINNEST = 1e-6
+RANK_TOLERANCE = 1e-6
 # A smaller difference between losses in [−1, 1] may be no more than rounding.
 LEAST_ERROR = 1e-6
 
@@ -40,13 +40,17 @@ class Link(Module):
         special = jax.scipy.special if is_traced(z) else scipy.special
         if self.name == "identity":
             return (1 + z) / 2
-        return special.expit(z) if self.name == "logistic" else special.ndtr(z)
+        if self.name == "logistic":
+            return special.expit(z)
+        return special.ndtr(z)
 
     def slope(self, z: Any) -> Any:
         xp = namespace(z)
         if self.name == "probit":
             return xp.exp(-z * z / 2) / math.sqrt(2 * math.pi)
-        return xp.full_like(z, 0.5) if self.name == "identity" else self(z) * (1 - self(z))
+        if self.name == "logistic":
+            return self(z) * (1 - self(z))
+        return xp.full_like(z, 0.5)
 
 
 class LinearProblem(Problem, kw_only=True):
@@ -126,14 +130,8 @@ class EstimatesLosses(Protocol):
         """An unbiased estimate of every action's loss in this round, from the state that made `decision`."""
 
 
-def check_left_out(learner: Learner, name: str, kind: type) -> None:
-    """For a field that `resolve` fills in with a `kind`, whatever it held."""
-    if not isinstance(getattr(learner, name), kind | None):
-        raise InputError(f"{type(learner).__name__} takes its {name} from the environment. Leave it out.")
-
-
-def before_play(function: Callable[..., Any], *arguments: Any) -> Any:
-    """A jitted function of known arrays, as NumPy arrays in float64, even inside the caller's `jit`."""
+def evaluate_eagerly(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls a jitted function on known arrays in float64, even inside the caller's `jit`."""
     with jax.core.eval_context(), jax.enable_x64(True):
         return jax.tree.map(np.asarray, function(*arguments))
 

@@ -45,7 +45,7 @@ def test_by_default_it_reaches_phase_2_stays_there_and_beats_its_base():
 def test_by_default_it_leaves_phase_2_when_the_world_turns():
     (before, _), (after, _), (last, _) = states_at(BOTW(), turning(20_000), [20_000, 35_000, 100_000], 16)
     assert before.is_exploiting.all() and (after.epoch > before.epoch).all()
-    assert (after.least >= 2 * before.exploitation.start).all()
+    assert (after.least_length >= 2 * before.exploitation.start).all()
     assert last.is_exploiting.all() and (last.exploitation.leader == 2).all()
 
 
@@ -63,9 +63,9 @@ def test_it_recovers_from_corruption_that_fools_phase_1():
 
 def test_it_explores_by_the_action_that_optimism_rules_out():
     env = jb.envs.EndOfOptimism(epsilon=0.2, gap=1)
-    plan = next(states_at(BOTW(), env, [300_000], 8))[0].exploitation.plan
-    assert (plan.probabilities[:, 0] > 0.99).all()
-    assert (plan.probabilities[:, 1] > 10 * plan.probabilities[:, 2]).all()
+    mixture = next(states_at(BOTW(), env, [300_000], 8))[0].exploitation.mixture
+    assert (mixture.probabilities[:, 0] > 0.99).all()
+    assert (mixture.probabilities[:, 1] > 10 * mixture.probabilities[:, 2]).all()
 
 
 def test_actions_that_do_not_span(float64):

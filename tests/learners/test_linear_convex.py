@@ -139,7 +139,7 @@ def test_a_users_barrier_is_centred_lifted_and_fused():
     lopsided = Barrier(lambda w: -jnp.log(1 - w @ w) - jnp.log(1 - w[0]), nu=2)
     learner = LiftedSCRiBLe(barrier=lopsided, prediction="gradient")
     np.testing.assert_allclose(
-        learner.resolve(world(BALL).problem("convex", 9)).geometry.barrier.centre, [-1 / 3, 0, 0], atol=1e-12
+        learner.resolve(world(BALL).problem("convex", 9)).centred_barrier.centre, [-1 / 3, 0, 0], atol=1e-12
     )
     assert regrets(learner, world(BALL), 5000, 8, backend="fused").mean() < 0.3 * 5000 * np.linalg.norm(THETA)
 
@@ -179,7 +179,6 @@ def test_the_rate_rises_in_every_run_under_default_constants():
     [
         (lambda: SCRiBLe(barrier=jnp.log), r"jb.linear.Barrier\(function, nu\)"),
         (lambda: LiftedSCRiBLe(step=0.1), "step has no effect with prediction=None"),
-        (lambda: SCRiBLe(geometry=BALL), "takes its geometry from the environment"),
         (lambda: SCRiBLe(sampling="axis"), "Did you mean 'axes'"),
         (lambda: OptimisticSCRiBLe(prediction="chase"), "Did you mean 'chasing'"),
         (

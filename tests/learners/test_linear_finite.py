@@ -214,8 +214,6 @@ def test_fresh_actions_in_every_round_are_learnt(learner):
         (lambda: GLMUCB(period=0), "period"),
         (lambda: OFUL(radius=1, norm=2), "norm has no effect with radius="),
         (lambda: LinearThompson(delta=0.01), "delta has no effect with constants='practical'"),
-        (lambda: GeometricHedgeP(actions=ACTIONS), "takes its actions from the environment"),
-        (lambda: OFUL(offer=ACTIONS), "takes its offer from the environment"),
         (lambda: regrets(GeometricHedgeP(), jb.envs.Linear(actions=SETS, rewards=THETA), 5), "one fixed set"),
         (
             lambda: regrets(PhasedElimination(), jb.envs.Linear(actions=SETS, rewards=THETA), 5),
@@ -231,6 +229,25 @@ def test_fresh_actions_in_every_round_are_learnt(learner):
 def test_bad_input(make, message):
     with pytest.raises(jb.InputError, match=message):
         make()
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        (GeometricHedgeP, "action_set"),
+        (OFUL, "action_set"),
+        (jb.linear.SCRiBLe, "centred_barrier"),
+        (jb.linear.VOFUL, "candidates"),
+    ],
+)
+def test_what_comes_from_the_environment_cannot_be_given_to_the_learner(kind, name):
+    with pytest.raises(TypeError, match=f"unexpected keyword argument '{name}'"):
+        kind(**{name: ACTIONS})
+
+
+@pytest.mark.parametrize("learner", [jb.linear.BOTW(warm_up=5), jb.linear.OptimisticSCRiBLe()], ids=repr)
+def test_derived_data_alone_can_tie_a_learner_to_the_horizon(learner):
+    assert learner.is_tuned_to_horizon(jb.testing.small_world(learner).problem(learner.setting, 10))
 
 
 @pytest.mark.slow

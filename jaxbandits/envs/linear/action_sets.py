@@ -14,7 +14,13 @@ from jaxbandits.core.module import Module
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.streams import Draws
 from jaxbandits.settings.domains import Box, ConvexSet
-from jaxbandits.settings.linear import THINNEST, LinearProblem, action_vectors, before_play, longest_point
+from jaxbandits.settings.linear import (
+    RANK_TOLERANCE,
+    LinearProblem,
+    action_vectors,
+    evaluate_eagerly,
+    longest_point,
+)
 from jaxbandits.settings.olo import DomainProblem
 from jaxbandits_kernels.solvers.numerics import take
 from jaxbandits_kernels.solvers.samplers import normal_pair_from
@@ -84,7 +90,10 @@ class Listed(ActionSet):
         rows = self.vectors.reshape(-1, self.size)
         sizes = np.linalg.norm(rows, axis=0)
         rows = rows / np.where(sizes > 0, sizes, 1)
-        return bool(abs(rows @ np.linalg.lstsq(rows, np.ones(len(rows)), THINNEST)[0] - 1).max() < THINNEST)
+        return bool(
+            abs(rows @ np.linalg.lstsq(rows, np.ones(len(rows)), RANK_TOLERANCE)[0] - 1).max()
+            < RANK_TOLERANCE
+        )
 
     @property
     def size(self) -> int:
@@ -184,7 +193,9 @@ class Region(ActionSet):
     def least(self, loss: Any) -> Any:
         """The loss of the best point."""
         return (
-            _least(self.domain, loss) if is_traced((self, loss)) else before_play(_least, self.domain, loss)
+            _least(self.domain, loss)
+            if is_traced((self, loss))
+            else evaluate_eagerly(_least, self.domain, loss)
         )
 
     def extremes(self, parameters: np.ndarray) -> np.ndarray:

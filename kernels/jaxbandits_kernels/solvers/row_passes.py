@@ -26,8 +26,8 @@ def map_and_reduce(
 ) -> tuple[Any, Array]:
     """Maps `function` over the rows of `table` and `values`, and reduces its summaries with `combine`.
 
-    `function` returns a row's new values, or None, and its summary. `combine` is a ufunc with this `identity`.
-    A fused kernel makes one pass, and changes the values in place.
+    `function` returns a row's new values, or None, and its summary. `combine` is a ufunc, and `identity`
+    its neutral element. A fused kernel makes one pass, and changes the values in place.
     """
     if not runs_are_lanes.value:
         new_values, summaries = jax.vmap(function)(table, values)
