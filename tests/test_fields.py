@@ -122,7 +122,7 @@ def test_a_default_without_an_annotation_is_refused():
 )
 def test_an_overridden_field_is_refused_in_any_order(learner, fields, ignored):
     reason = f"{next(iter(ignored))} has no effect with {next(iter(fields))}="
-    own = vars(learner)
+    own = {field.name: getattr(learner, field.name) for field in learner.constructor_fields()}
     for attempt in (
         lambda: type(learner)(**own | fields | ignored),
         lambda: learner.replace(**fields).replace(**ignored),

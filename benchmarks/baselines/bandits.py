@@ -15,7 +15,7 @@ inlined = njit(fastmath=True, error_model="numpy", inline="always")
 
 
 @inlined
-def pick(weights: np.ndarray, mass: float) -> int:
+def select_row(weights: np.ndarray, mass: float) -> int:
     left = np.random.random() * mass
     if 2 < len(weights) <= 32:
         # Counting has no branch to mispredict.
@@ -35,7 +35,7 @@ def pick(weights: np.ndarray, mass: float) -> int:
 def exp3(means: np.ndarray, horizon: int, eta: float) -> float:
     weights, mass, loss = np.ones(len(means)), float(len(means)), 0.0
     for _ in range(horizon):
-        arm = pick(weights, mass)
+        arm = select_row(weights, mass)
         loss += means[arm]
         if np.random.random() < means[arm]:
             weights[arm] *= math.exp(-eta * mass / weights[arm])
@@ -66,7 +66,7 @@ def log_barrier(means: np.ndarray, horizon: int, eta: float) -> float:
     arms, loss = len(means), 0.0
     weights, duals = np.full(arms, 1 / arms), np.full(arms, float(arms))
     for _ in range(horizon):
-        arm = pick(weights, 1.0)
+        arm = select_row(weights, 1.0)
         loss += means[arm]
         if np.random.random() < means[arm]:
             duals[arm] *= 1 + eta

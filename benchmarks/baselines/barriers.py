@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from benchmarks.baselines.bandits import compiled, inlined, normalise, pick
+from benchmarks.baselines.bandits import compiled, inlined, normalise, select_row
 
 
 @inlined
@@ -28,7 +28,7 @@ def broad_omd(means: np.ndarray, horizon: int, eta: float, restart_level: float)
     arms, loss, variance = len(means), 0.0, 0.0
     weights, duals, last = np.full(arms, 1 / arms), np.full(arms, float(arms)), np.zeros(arms)
     for _ in range(horizon):
-        arm = pick(weights, 1.0)
+        arm = select_row(weights, 1.0)
         loss += means[arm]
         error = (np.random.random() < means[arm]) - last[arm]
         last[arm] += error
@@ -56,7 +56,7 @@ def broad_omd_plus(
         for other in range(arms):
             played[other] = (1 - mixing) * weights[other] + mixing / arms
             due += played[other] < triggers[other]
-        arm = pick(played, 1.0)
+        arm = select_row(played, 1.0)
         loss += means[arm]
         error = (np.random.random() < means[arm]) - last[arm]
         last[arm] += error
@@ -85,7 +85,7 @@ def recency(means: np.ndarray, horizon: int, eta: float) -> float:
     for _ in range(horizon):
         before = arm
         if np.random.random() >= lean:
-            arm = pick(weights, 1.0)
+            arm = select_row(weights, 1.0)
         loss += means[arm]
         seen = 1.0 * (np.random.random() < means[arm])
         if seen != previous:
@@ -100,7 +100,7 @@ def best_of_both(means: np.ndarray, horizon: int, eta: float, restart_level: flo
     arms, loss, variance = len(means), 0.0, 0.0
     weights, duals = np.full(arms, 1 / arms), np.full(arms, float(arms))
     for _ in range(horizon):
-        arm = pick(weights, 1.0)
+        arm = select_row(weights, 1.0)
         loss += means[arm]
         if np.random.random() < means[arm]:
             variance += 1 - 2 * weights[arm]
@@ -119,7 +119,7 @@ def increasing_rates(means: np.ndarray, horizon: int, eta: float, growth: float,
     weights, duals = np.full(arms, 1 / arms), np.full(arms, float(arms))
     rates, triggers = np.full(arms, eta), np.full(arms, 0.5 / arms)
     for _ in range(horizon):
-        arm = pick(weights, 1.0)
+        arm = select_row(weights, 1.0)
         loss += means[arm]
         if np.random.random() < means[arm]:
             duals[arm] *= 1 + rates[arm]
@@ -136,7 +136,7 @@ def increasing_rates(means: np.ndarray, horizon: int, eta: float, growth: float,
 def exp3_ix(means: np.ndarray, horizon: int, eta: float, gamma: float) -> float:
     weights, mass, loss = np.ones(len(means)), float(len(means)), 0.0
     for _ in range(horizon):
-        arm = pick(weights, mass)
+        arm = select_row(weights, mass)
         loss += means[arm]
         if np.random.random() < means[arm]:
             weights[arm] *= math.exp(-eta / (weights[arm] / mass + gamma))

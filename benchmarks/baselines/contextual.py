@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from benchmarks.baselines.bandits import compiled, pick
+from benchmarks.baselines.bandits import compiled, select_row
 
 
 @compiled
@@ -89,7 +89,7 @@ def exp4_oar(
             chances[arm] = _mass(row, weights, arm) * math.exp(-eta * factors[arm])
         scale = 1 / chances.sum()
         favourite = _remapped(chances, predicted, sigma, mu)
-        played = pick(chances, 1.0)
+        played = select_row(chances, 1.0)
         regret += excess[context, played]
         surprise = (losses[context, played] - predicted[played]) / chances[played]
         _estimate(factors, predicted, favourite, sigma, played, surprise)
@@ -127,7 +127,7 @@ def greedy_ar(
         chances[:] = 0.0
         chances[row[leader]] = 1.0
         favourite = _remapped(chances, predicted, sigma, mu)
-        played = pick(chances, 1.0)
+        played = select_row(chances, 1.0)
         regret += excess[context, played]
         surprise = (losses[context, played] - predicted[played]) / chances[played]
         _estimate(costs, predicted, favourite, sigma, played, surprise)

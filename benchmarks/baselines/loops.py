@@ -11,7 +11,7 @@ import numpy as np
 import jaxbandits as jb
 from benchmarks import worlds
 from benchmarks.baselines import bandits, barriers, cobe, contextual, experts, linear, master, mdp
-from jaxbandits.settings.episodic import gaps_of
+from jaxbandits.settings.episodic import optimality_gaps
 
 # Plays a run, and returns its regret.
 Run = Callable[[], float]
@@ -71,7 +71,7 @@ def _cobe(own: Any, env: Any, problem: Any) -> Run:
 
 def _on_river(loop: Callable[..., float], own: Any, env: Any, problem: Any) -> Run:
     assert problem.moves == (-1, 0, 1)
-    gaps = gaps_of(problem.transitions, -env.rewards[None], env.steps)
+    gaps = optimality_gaps(problem.transitions, -env.rewards[None], env.steps)
     tables = (np.array(table, order="C") for table in (problem.transitions.table[0], env.rewards, gaps))
     return partial(
         loop, *tables, np.count_nonzero(env.start), problem.horizon, own.bernstein * own.log_factor

@@ -80,12 +80,12 @@ def _beside_cvxpy(name: str, geometry: Geometry, steps: int, states: int) -> Ite
         found = project(geometry, dual, 1.0, shared)
         return found.masses(geometry, shared.members)[..., None] * found.shares
 
-    kernel, tiles = (
+    transitions, tiles = (
         fused.CpuKernel(fused.Traced(step, polytope, duals[0]), LANES),
         max(1, 2000 // (steps * states**2)),
     )
     tiled = np.ascontiguousarray(np.repeat(np.moveaxis(duals, 0, -1)[None], tiles, 0))
-    ours, flows = fastest(partial(kernel, polytope, tiled), time.process_time)
+    ours, flows = fastest(partial(transitions, polytope, tiled), time.process_time)
     solve = partial(by_cvxpy(geometry, polytope), duals[0])
     error = abs(flows[0, ..., 0][polytope.upper > 0] - solve()).max()
     if not error < 1e-4:

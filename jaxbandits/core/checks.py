@@ -102,6 +102,7 @@ class Interval:
 
 
 FINITE, NON_NEGATIVE, POSITIVE, UNIT = Interval(), Interval(0), Interval(0, open=True), Interval(0, 1)
+POSITIVE_PROBABILITY = Interval(0, 1, open=True)
 
 
 class FieldRange(NamedTuple):

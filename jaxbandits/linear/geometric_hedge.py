@@ -5,12 +5,11 @@ from typing import Any, ClassVar, NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.checks import NON_NEGATIVE, Interval, namespace
+from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE_PROBABILITY, Interval, namespace
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import real
 from jaxbandits.linear.span import FixedActionSet, OnFixedSet, exploration_design, span_coordinates
-from jaxbandits.linear.stochastic import POSITIVE_PROBABILITY
 from jaxbandits.settings.linear import LEAST_ERROR
 from jaxbandits_kernels.solvers.designs import whitened
 from jaxbandits_kernels.solvers.numerics import take

@@ -6,13 +6,13 @@ from typing import Any, ClassVar, NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, Interval, namespace
+from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, POSITIVE_PROBABILITY, Interval, namespace
 from jaxbandits.core.corruption import RegretBound, check_excluded
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import real
 from jaxbandits.linear.span import FixedActionSet, OnFixedSet, span_coordinates
-from jaxbandits.linear.stochastic import POSITIVE_PROBABILITY, CentredRewards
+from jaxbandits.linear.stochastic import CentredRewards
 from jaxbandits_kernels.solvers.designs import Span
 from jaxbandits_kernels.solvers.linalg import Cholesky, gram
 from jaxbandits_kernels.solvers.numerics import put, rarely, take

@@ -6,11 +6,11 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits.core.checks import POSITIVE, is_traced
+from jaxbandits.core.checks import POSITIVE, POSITIVE_PROBABILITY, is_traced
 from jaxbandits.core.learner import WithConstants
 from jaxbandits.core.module import Module, derived, real
 from jaxbandits.linear.span import span_coordinates
-from jaxbandits.linear.stochastic import POSITIVE_PROBABILITY, flat_precision
+from jaxbandits.linear.stochastic import flat_precision
 from jaxbandits.settings.linear import LinearLearner, LinearProblem, Link, TakesCentredLosses
 from jaxbandits_kernels.solvers.numerics import at_least, rarely
 from jaxbandits_kernels.solvers.ridge import Addition, Ridge

@@ -6,15 +6,13 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits.core.checks import POSITIVE, Interval
+from jaxbandits.core.checks import POSITIVE
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.module import real
 from jaxbandits.core.units import Signal
 from jaxbandits.settings.linear import LinearLearner, TakesCentredLosses
 from jaxbandits_kernels.solvers.numerics import rarely, stored
 from jaxbandits_kernels.solvers.samplers import random_argmax
-
-POSITIVE_PROBABILITY = Interval(0, 1, open=True)
 
 
 def flat_precision() -> Any:

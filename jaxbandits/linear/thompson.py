@@ -6,18 +6,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.checks import NON_NEGATIVE, namespace
+from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE_PROBABILITY, namespace
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.linear.regression import RidgeLearner
-from jaxbandits.linear.stochastic import (
-    POSITIVE_PROBABILITY,
-    CentredRewards,
-    LargestResidual,
-    Residuals,
-    argmax_of_rare_ties,
-)
+from jaxbandits.linear.stochastic import CentredRewards, LargestResidual, Residuals, argmax_of_rare_ties
 from jaxbandits_kernels.solvers.numerics import take
 from jaxbandits_kernels.solvers.ridge import Ridge
 from jaxbandits_kernels.solvers.samplers import normal

@@ -7,15 +7,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, Interval, namespace
+from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, POSITIVE_PROBABILITY, namespace
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, EpisodicLearner, WithConstants
 from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Episode, Problem
 from jaxbandits.core.units import Signal
 from jaxbandits_kernels.solvers.numerics import at_least
-
-CONFIDENCE = Interval(0, 1, open=True)
 
 
 class PolicyLearner(EpisodicLearner):
@@ -28,7 +26,7 @@ class PolicyLearner(EpisodicLearner):
         return jnp.array(True)
 
 
-class Optimist(WithConstants, PolicyLearner, kw_only=True):
+class OptimisticLearner(WithConstants, PolicyLearner, kw_only=True):
     """Adds a bonus to its Q: Bernstein's by default, and Hoeffding's if that is given or published."""
 
     bernstein: float = real(NON_NEGATIVE, default=None)
@@ -43,20 +41,23 @@ class Optimist(WithConstants, PolicyLearner, kw_only=True):
         return Signal.REWARDS
 
     def resolve(self, problem: Problem) -> Self:
-        return self if self.constants == "practical" and self.ignores_variance else super().resolve(problem)
+        if self.constants == "practical" and self.has_hoeffding_bonus:
+            # The practical constants are those of Bernstein's bonus.
+            return self
+        return super().resolve(problem)
 
     @property
-    def ignores_variance(self) -> bool:
+    def has_hoeffding_bonus(self) -> bool:
         return "bernstein" in self.ignored_fields()
 
 
-class TabularOptimist(Optimist):
+class TabularOptimisticLearner(OptimisticLearner):
     """Its bonus falls with the visits to each state and action."""
 
     bonus: float = real(NON_NEGATIVE, default=None)
-    delta: float = real(CONFIDENCE, default=0.05, indirect=True)
+    delta: float = real(POSITIVE_PROBABILITY, default=0.05, indirect=True)
     log_factor: float = real(POSITIVE, default=None)
-    overridden = (*Optimist.overridden, Ignored("delta", log_factor=GIVEN))
+    overridden = (*OptimisticLearner.overridden, Ignored("delta", log_factor=GIVEN))
 
     @property
     def gains_from_float32(self) -> bool:
@@ -92,7 +93,7 @@ class Bernstein(NamedTuple):
         return self.shrinkage * mean - jnp.sqrt(self.width * at_least(variance, 0))
 
 
-def union_log(events: Any, delta: Any) -> Any:
+def log_union_bound(events: Any, delta: Any) -> Any:
     """ln(events/δ), where δ may be traced."""
     return math.log(events) - namespace(delta).log(delta)
 

@@ -7,35 +7,35 @@ from typing import ClassVar, NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, whole_number
+from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, POSITIVE_PROBABILITY, whole_number
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Episode, Problem
-from jaxbandits.mdp.base import CONFIDENCE, PolicyLearner, union_log
-from jaxbandits.mdp.dilated import COUNT, whole
+from jaxbandits.mdp.base import PolicyLearner, log_union_bound
+from jaxbandits.mdp.dilated import COUNT, as_count
 from jaxbandits.mdp.features import Whitening
-from jaxbandits.mdp.regression import Regression, StepFit
-from jaxbandits.settings.episodic import EpisodicProblem, step_numbers
-from jaxbandits.settings.transitions import masked_take
+from jaxbandits.mdp.lsvi import LSVIState, StepRegression
+from jaxbandits.settings.episodic import EpisodicProblem, int32_range
+from jaxbandits.settings.transitions import take_by_mask
 from jaxbandits_kernels.solvers.numerics import rarely
 from jaxbandits_kernels.solvers.samplers import uniform
 
 
 class Cover(NamedTuple):
-    regression: Regression
+    lsvi: LSVIState
     # The policy being played, and (M₀, steps, states, actions) of those that have been.
     policy: Array
     policies: Array
     episodes: Array
 
     def member(self, index: Array) -> Array:
-        return masked_take(self.policies, index)
+        return take_by_mask(self.policies, index)
 
     def squared_widths(self) -> Array:
         """‖φ(s, a)‖² under the inverse of each step's estimated covariance, Γ/M₀."""
-        return len(self.policies) * self.regression.squared_widths()
+        return len(self.policies) * self.lsvi.squared_widths()
 
 
 class PolicyCover(Whitening, PolicyLearner):
@@ -81,7 +81,7 @@ class PolicyCover(Whitening, PolicyLearner):
     alpha: float = real(POSITIVE, default=None)
     xi: float = real(NON_NEGATIVE, default=None)
     ramp: float = real(POSITIVE, default=None)
-    delta: float = real(CONFIDENCE, default=None, indirect=True)
+    delta: float = real(POSITIVE_PROBABILITY, default=None, indirect=True)
     constants: str = static(default="practical", kw_only=True)
     overridden = (Ignored("delta", constants="practical"), Ignored("delta", xi=GIVEN, episodes=GIVEN))
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
@@ -96,17 +96,19 @@ class PolicyCover(Whitening, PolicyLearner):
 
     def tuned(self, problem: EpisodicProblem, horizon: float) -> Self:
         """The defaults for this horizon, however many episodes they need."""
-        own = super().resolve(problem).with_defaults(ramp=1 / horizon)
-        size, steps = problem.dimension, problem.steps
+        learner = super().resolve(problem).with_defaults(ramp=1 / horizon)
+        size = problem.dimension
+        steps = problem.steps
         if self.constants == "published":
-            log_factor = union_log(horizon, own.delta)
-            own = own.with_defaults(alpha=horizon ** (1 / 15), xi=60 * size * steps * log_factor**0.5)
-            policies = self.policies or math.ceil(own.alpha**2 * size * steps**2)
-            episodes = max(1, 100 * policies**4 * log_factor / own.alpha**2)
+            log_factor = log_union_bound(horizon, learner.delta)
+            learner = learner.with_defaults(alpha=horizon ** (1 / 15), xi=60 * size * steps * log_factor**0.5)
+            policies = self.policies or math.ceil(learner.alpha**2 * size * steps**2)
+            episodes = max(1, 100 * policies**4 * log_factor / learner.alpha**2)
         else:
             policies = self.policies or 3 * size
-            own, episodes = own.with_defaults(alpha=2 * policies / 3), horizon ** (2 / 3) / policies
-        return own.with_defaults(policies=policies, episodes=float(math.ceil(episodes)))
+            learner = learner.with_defaults(alpha=2 * policies / 3)
+            episodes = horizon ** (2 / 3) / policies
+        return learner.with_defaults(policies=policies, episodes=float(math.ceil(episodes)))
 
     @property
     def length(self) -> float:
@@ -117,47 +119,50 @@ class PolicyCover(Whitening, PolicyLearner):
     def resolve(self, problem: Problem) -> Self:
         assert isinstance(problem, EpisodicProblem)
         problem.check_linear_transitions("PolicyCover")
-        own = self.tuned(problem, problem.horizon)
-        if self.constants == "published" and own.length > problem.horizon:
+        learner = self.tuned(problem, problem.horizon)
+        if self.constants == "published" and learner.length > problem.horizon:
             raise InputError(
-                f"{self!r} needs {own.length:.2g} episodes, but horizon is {problem.horizon:,}. "
+                f"{self!r} needs {learner.length:.2g} episodes, but horizon is {problem.horizon:,}. "
                 "Use constants='practical', or set policies= and episodes=."
             )
-        return own.with_features(problem)
+        return learner.with_features(problem)
 
-    def _plan(self, regression: Regression) -> Array:
-        def optimistic(fit: StepFit, ahead: Array) -> Array:
+    def _plan(self, lsvi: LSVIState) -> Array:
+        def optimistic(fit: StepRegression, next_values: Array) -> Array:
             squared_widths = fit.squared_widths()
             reward = ((squared_widths - self.alpha / self.policies) / self.ramp + 1).clip(0, 1)  # type: ignore[operator]
-            return fit.backup(ahead) + (reward + self.xi * jnp.sqrt(squared_widths))
+            return fit.backup(next_values) + (reward + self.xi * jnp.sqrt(squared_widths))
 
-        return regression.plan(optimistic)[0]
+        return lsvi.plan(optimistic)[0]
 
     def init(self, problem: Problem, key: Array) -> Cover:
         assert isinstance(problem, EpisodicProblem)
-        regression = Regression.start(problem, 1.0, self.features)
-        return Cover(
-            regression, self._plan(regression), jnp.zeros((self.policies, *problem.mix_shape)), jnp.int32(0)
-        )
+        lsvi = LSVIState.start(problem, 1.0, self.features)
+        return Cover(lsvi, self._plan(lsvi), jnp.zeros((self.policies, *problem.mix_shape)), jnp.int32(0))
 
     def is_built(self, state: Cover) -> Array:
-        return state.episodes // whole(self.episodes) >= len(state.policies)
+        return state.episodes // as_count(self.episodes) >= len(state.policies)
 
     def act(self, state: Cover, context: Array, key: Array) -> Decision:
-        is_built, index = self.is_built(state), (uniform(key) * len(state.policies)).astype(jnp.int32)
+        is_built = self.is_built(state)
+        index = (uniform(key) * len(state.policies)).astype(jnp.int32)
         return Decision(rarely(is_built, lambda _: state.member(index), state.policy), {"is_built": is_built})
 
     def update(self, state: Cover, decision: Decision, feedback: Episode, key: Array) -> Cover:
-        each, is_building = whole(self.episodes), ~self.is_built(state)
-        unpaid = feedback._replace(values=jnp.zeros_like(feedback.values))
-        regression = rarely(
-            is_building, lambda old: old.add(unpaid, 1 / each.astype(float)), state.regression
+        episodes_per_policy = as_count(self.episodes)
+        is_building = ~self.is_built(state)
+        without_rewards = feedback._replace(values=jnp.zeros_like(feedback.values))
+        lsvi = rarely(
+            is_building,
+            lambda old: old.add(without_rewards, 1 / episodes_per_policy.astype(float)),
+            state.lsvi,
         )
 
         def next_policy(plans: tuple[Array, Array]) -> tuple[Array, Array]:
-            is_last = step_numbers(len(state.policies)) == state.episodes // each
-            return self._plan(regression), jnp.where(is_last[:, None, None, None], plans[0][None], plans[1])
+            finished, policies = plans
+            is_its_slot = int32_range(len(policies)) == state.episodes // episodes_per_policy
+            return self._plan(lsvi), jnp.where(is_its_slot[:, None, None, None], finished[None], policies)
 
-        ends_turn = is_building & ((state.episodes + 1) % each == 0)
-        plans = rarely(ends_turn, next_policy, (state.policy, state.policies))
-        return Cover(regression, *plans, state.episodes + is_building)
+        is_policy_done = is_building & ((state.episodes + 1) % episodes_per_policy == 0)
+        plans = rarely(is_policy_done, next_policy, (state.policy, state.policies))
+        return Cover(lsvi, *plans, state.episodes + is_building)

@@ -7,23 +7,23 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, Interval, namespace
+from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, POSITIVE_PROBABILITY, Interval, namespace
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import WithConstants
 from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Problem
 from jaxbandits.mdp.base import PolicyLearner
-from jaxbandits.mdp.features import Features
-from jaxbandits.settings.episodic import step_numbers
-from jaxbandits_kernels.solvers.numerics import take
+from jaxbandits.mdp.features import Features, for_each_step
+from jaxbandits.settings.episodic import int32_range
+from jaxbandits_kernels.solvers.numerics import put, take
 
 COUNT = Interval(1)
 # The baseline follows the last hundred episodes or so, since the policy and the losses change.
 _LEAST_RATE = 0.01
 
 
-def whole(count: Any) -> Array:
-    """Counts are real fields, so that they can follow the horizon or be swept without compiling anew."""
+def as_count(count: Any) -> Array:
+    """A count, rounded up. Counts are real fields, so that a change in one compiles nothing anew."""
     return jnp.ceil(count).astype(jnp.int32)
 
 
@@ -40,7 +40,7 @@ class Weights(NamedTuple):
         zeros = jnp.zeros(problem.mix_shape)
         return cls(zeros, zeros + 1 / problem.actions, zeros, zeros)
 
-    def moved(self, estimates: Array, bonuses: Array, eta: float) -> "Weights":
+    def updated(self, estimates: Array, bonuses: Array, eta: float) -> "Weights":
         scores = self.scores + (estimates - bonuses)
         scores -= scores.min(-1, keepdims=True)
         return Weights(scores, jax.nn.softmax(-eta * scores), estimates, bonuses)
@@ -50,10 +50,50 @@ def fitted(features: Features, inverses: Array, amounts: Array) -> Array:
     """φ(s, a)ᵀ Σ⁺ Σ amounts(s′, a′) φ(s′, a′) at each step."""
 
     def fit(step: Array) -> Array:
-        own, inverse, amount = take((features, inverses, amounts), step)
-        return own.values(own.apply(inverse, own.combine(amount)))
+        stage, inverse, amount = take((features, inverses, amounts), step)
+        return stage.values(stage.apply(inverse, stage.combine(amount)))
 
-    return jax.lax.map(fit, step_numbers(len(amounts)))
+    return jax.lax.map(fit, int32_range(len(amounts)))
+
+
+_RESAMPLING_STEP = 0.5
+
+
+class GeometricResampling(NamedTuple):
+    """Algorithm 28 of the thesis for each step of an episode, fed one trajectory at a time.
+
+    Each run of N trajectories gives c Σₙ Πⱼ≤ₙ (I − c(γI + φⱼφⱼᵀ)), for n from 0 to N and c = 1/2, and the
+    estimate is the mean over M such runs. It is not symmetric.
+    """
+
+    products: Array
+    totals: Array
+    seen: Array
+
+    @classmethod
+    def start(cls, features: Features, steps: int) -> "GeometricResampling":
+        identities = for_each_step(features.identity(), steps)
+        return cls(identities, jnp.zeros_like(identities), jnp.int32(0))
+
+    def add(
+        self, features: Features, states: Array, actions: Array, gamma: float, terms: Array
+    ) -> "GeometricResampling":
+        is_first = self.seen % terms == 0
+
+        def multiply(tables: Any, visit: tuple[Array, ...]) -> tuple[Any, None]:
+            step, state, action = visit
+            stage, (product, total) = take((features, tables), step)
+            product = jnp.where(is_first, stage.identity(), product)
+            outer = stage.times_outer(product, stage.vector(state, action))
+            product = (1 - _RESAMPLING_STEP * gamma) * product - _RESAMPLING_STEP * outer
+            return put(tables, step, (product, total + product)), None
+
+        visits = (int32_range(len(states)), states, actions)
+        products, totals = jax.lax.scan(multiply, (self.products, self.totals), visits)[0]
+        return GeometricResampling(products, totals, self.seen + 1)
+
+    def estimate(self, features: Features, repeats: Array) -> Array:
+        return _RESAMPLING_STEP * (features.identity()[None] + self.totals / repeats.astype(float))
 
 
 class PastReturns(NamedTuple):
@@ -68,8 +108,10 @@ class PastReturns(NamedTuple):
 
 
 class DilatedLearner(WithConstants, PolicyLearner, kw_only=True):
+    """The hyperparameters, the baseline and the local bonus of both forms."""
+
     eta: float = real(NON_NEGATIVE, default=None)
-    gamma: float = real(Interval(0, 1, open=True), default=None)
+    gamma: float = real(POSITIVE_PROBABILITY, default=None)
     beta: float = real(NON_NEGATIVE, default=None)
     dilation: float = real(NON_NEGATIVE, default=None)
     repeats: float = real(COUNT, default=None)
@@ -89,22 +131,27 @@ class DilatedLearner(WithConstants, PolicyLearner, kw_only=True):
         defaults = {"dilation": 1 / problem.steps, "baseline": self.constants == "practical"}
         return super().resolve(problem).with_defaults(**defaults)
 
-    def centred(self, past: "PastReturns", losses: Array) -> tuple["PastReturns", Array]:
+    def centred(self, past: PastReturns, losses: Array) -> tuple[PastReturns, Array]:
         """The losses to go, less any baseline. That comes from earlier episodes, so no action moves it."""
-        returns = jax.lax.scan(lambda ahead, loss: (ahead + loss,) * 2, jnp.zeros(()), losses, reverse=True)[
-            1
-        ]
-        surprises, count = jnp.where(past.episodes > 0, returns - past.means, 0), past.episodes + 1
+
+        def add(later: Array, loss: Array) -> tuple[Array, Array]:
+            total = later + loss
+            return total, total
+
+        _, returns = jax.lax.scan(add, jnp.zeros(()), losses, reverse=True)
+        prediction_errors = jnp.where(past.episodes > 0, returns - past.means, 0)
+        count = past.episodes + 1
         rate = jnp.maximum(1 / count.astype(float), _LEAST_RATE)
         past = PastReturns(past.means + rate * (returns - past.means), count)
-        return past, surprises if self.baseline else returns
+        return past, prediction_errors if self.baseline else returns
 
     def is_tuned_to_horizon(self, problem: Problem) -> bool:
         return any(field is None for field in (self.eta, self.gamma, self.beta, self.repeats, self.terms))
 
     def _printed_counts(self, factor: float, accuracy: float, size: float) -> dict[str, Any]:
         """M and N for an estimate of this accuracy, where `size` is d H T."""
-        xp, error = namespace(self), accuracy * self.gamma
+        xp = namespace(self)
+        error = accuracy * self.gamma
         return {
             "repeats": xp.ceil(factor * math.log(max(size, 2)) / error**2),
             "terms": xp.maximum(xp.ceil(-2 / self.gamma * xp.log(error)), 1),
@@ -112,6 +159,6 @@ class DilatedLearner(WithConstants, PolicyLearner, kw_only=True):
 
     def local_bonuses(self, features: Features, inverses: Array, policy: Array) -> Array:
         """b(s, a) = β ‖φ(s, a)‖² + β E ‖φ(s, a′)‖² under Σ⁺, with a′ from the policy."""
-        steps = step_numbers(len(policy))
+        steps = int32_range(len(policy))
         forms = jax.lax.map(lambda step: take(features, step).forms(take(inverses, step)), steps).clip(0)
         return self.beta * (forms + (policy * forms).sum(-1, keepdims=True))

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Mapping
 from typing import ClassVar, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -15,14 +16,71 @@ from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Episode, Problem
 from jaxbandits.mdp.cover import Cover, PolicyCover
-from jaxbandits.mdp.dilated import DilatedLearner, PastReturns, Weights, whole
-from jaxbandits.mdp.epoch import Epoch
-from jaxbandits.settings.episodic import EpisodicProblem, step_numbers
-from jaxbandits_kernels.solvers.numerics import rarely
+from jaxbandits.mdp.dilated import DilatedLearner, GeometricResampling, PastReturns, Weights, as_count, fitted
+from jaxbandits.mdp.features import Features
+from jaxbandits.mdp.tables import add_along_episode, at_visits
+from jaxbandits.settings.episodic import EpisodicProblem, int32_range
+from jaxbandits_kernels.solvers.numerics import rarely, take
 from jaxbandits_kernels.solvers.samplers import random_bits, uniform_from
 
 # Room for this many trajectories keeps the state's shape the same at all but the longest horizons.
-_LEAST_ROOM, _MOST_ROOM = 512, 10**6
+_LEAST_ROOM = 512
+_MOST_ROOM = 10**6
+
+
+def _importance(last_cover_step: Array, steps: int) -> Array:
+    """An episode that the cover began counts H times at the cover's last step, and at no other."""
+    return jnp.where(
+        last_cover_step < 0, 1.0, jnp.where(int32_range(steps) == last_cover_step, float(steps), 0)
+    )
+
+
+class Epoch(NamedTuple):
+    """What an epoch collects: Σ⁺ from its first half, and the returns and trajectories of its second."""
+
+    sampler: GeometricResampling
+    # The second half's weighted losses to go, summed by step, state and action.
+    returns: Array
+    # A row for each of its episodes: the pair of each step, and then the cover's last step.
+    trajectories: Array
+    kept: Array
+
+    @classmethod
+    def start(cls, features: Features, shape: tuple[int, ...], room: int) -> "Epoch":
+        rows = jnp.zeros((room + 1, shape[0] + 1), jnp.int32)
+        return cls(GeometricResampling.start(features, shape[0]), jnp.zeros(shape), rows, jnp.int32(0))
+
+    def with_episode(self, is_kept: Array, episode: Episode, to_go: Array, last_cover_step: Array) -> "Epoch":
+        steps, _, actions = self.returns.shape
+        returns = jnp.where(is_kept, _importance(last_cover_step, steps) * to_go, 0)
+        # A row that is not kept is overwritten by the next, which spares a branch around the large array.
+        row = jnp.append(episode.states * actions + episode.actions, last_cover_step)
+        return self._replace(
+            returns=add_along_episode(self.returns, (episode.states, episode.actions), returns),
+            trajectories=jax.lax.dynamic_update_index_in_dim(self.trajectories, row, self.kept, 0),
+            kept=self.kept + is_kept,
+        )
+
+    def fits(self, features: Features, inverses: Array, local: Array, dilation: float) -> tuple[Array, Array]:
+        """⟨φ, θ̂⟩ and ⟨φ, Λ̂⟩ of equations (5.10) and (5.11), for the bonuses `local`."""
+
+        def dilate(later: Array, bonus: Array) -> tuple[Array, Array]:
+            return (1 + dilation) * (bonus + later), later
+
+        def add_episode(place: Array, futures: Array) -> Array:
+            row = take(self.trajectories, place)
+            pairs = jnp.divmod(row[:-1], local.shape[2])
+            later = jax.lax.scan(dilate, jnp.zeros(()), at_visits(local, *pairs), reverse=True)[1]
+            return add_along_episode(futures, pairs, _importance(row[-1], len(local)) * later)
+
+        futures = jax.lax.fori_loop(jnp.int32(0), self.kept, add_episode, jnp.zeros_like(local))
+        count = self.kept.astype(float)
+        return fitted(features, inverses, self.returns / count), fitted(features, inverses, futures / count)
+
+    def cleared_if(self, is_over: Array) -> "Epoch":
+        sums = (self.sampler, self.returns, self.kept)
+        sampler, returns, kept = rarely(is_over, lambda sums: jax.tree.map(jnp.zeros_like, sums), sums)
+        return Epoch(sampler, returns, self.trajectories, kept)
 
 
 class DilatedLinearMDPState(NamedTuple):
@@ -92,23 +150,27 @@ class DilatedLinearMDP(DilatedLearner):
 
     def _tuned(self, problem: EpisodicProblem, horizon: float) -> Self:
         cover = (self.cover or PolicyCover(constants=self.constants)).tuned(problem, horizon)
-        own = super().resolve(problem).replace(cover=cover)
-        xp, steps, size = namespace(self), problem.steps, problem.dimension
+        learner = super().resolve(problem).replace(cover=cover)
+        xp = namespace(self)
+        steps = problem.steps
+        size = problem.dimension
         if self.constants == "published":
             share = horizon ** (-1 / 15)
-            own = own.with_defaults(
-                gamma=xp.minimum(own.gamma_scale * share**3, 1), beta=own.beta_scale * share**2 / 6
+            learner = learner.with_defaults(
+                gamma=xp.minimum(learner.gamma_scale * share**3, 1), beta=learner.beta_scale * share**2 / 6
             )
-            own = own.with_defaults(**own._printed_counts(96, share, size * steps * horizon))
-            eta = xp.minimum(own.gamma / 16, share**2 / 240) / steps**4
+            learner = learner.with_defaults(**learner._printed_counts(96, share, size * steps * horizon))
+            eta = xp.minimum(learner.gamma / 16, share**2 / 240) / steps**4
         else:
             share = min(horizon ** (-1 / 3), 0.5)
-            own = own.with_defaults(gamma=xp.minimum(own.gamma_scale * (size**2 * horizon) ** (-1 / 3), 0.5))
-            own = own.with_defaults(
-                beta=own.beta_scale * steps * own.gamma, repeats=1, terms=xp.ceil(4 / own.gamma)
+            learner = learner.with_defaults(
+                gamma=xp.minimum(learner.gamma_scale * (size**2 * horizon) ** (-1 / 3), 0.5)
             )
-            eta = xp.minimum(2 * own.repeats * own.terms / horizon, 1) ** 0.5 / steps
-        return own.with_defaults(eta=own.eta_scale * eta, exploration=share)
+            learner = learner.with_defaults(
+                beta=learner.beta_scale * steps * learner.gamma, repeats=1, terms=xp.ceil(4 / learner.gamma)
+            )
+            eta = xp.minimum(2 * learner.repeats * learner.terms / horizon, 1) ** 0.5 / steps
+        return learner.with_defaults(eta=learner.eta_scale * eta, exploration=share)
 
     @property
     def _first_update(self) -> float:
@@ -117,58 +179,66 @@ class DilatedLinearMDP(DilatedLearner):
     def resolve(self, problem: Problem) -> Self:
         assert isinstance(problem, EpisodicProblem)
         problem.check_linear_transitions("DilatedLinearMDP")
-        own = self._tuned(problem, problem.horizon)
-        own = own.replace(cover=own.cover.with_features(problem))
-        if is_traced((own.repeats, own.terms)):
-            return own
-        if "published" in (self.constants, own.cover.constants) and own._first_update > problem.horizon:
+        learner = self._tuned(problem, problem.horizon)
+        learner = learner.replace(cover=learner.cover.with_features(problem))
+        if is_traced((learner.repeats, learner.terms)):
+            return learner
+        is_published = "published" in (self.constants, learner.cover.constants)
+        if is_published and learner._first_update > problem.horizon:
             horizons = np.logspace(0, 40, 10_000)
             place = bisect_left(
                 horizons, True, key=lambda each: self._tuned(problem, each)._first_update <= each
             )
             raise InputError(
-                f"{self!r} needs {own._first_update:.2g} episodes before its first update, but horizon is "
-                f"{problem.horizon:,}. Its constants first fit a horizon of about "
+                f"{self!r} needs {learner._first_update:.2g} episodes before its first update, but horizon "
+                f"is {problem.horizon:,}. Its constants first fit a horizon of about "
                 f"{np.append(horizons, math.inf)[place]:.0e}. Use constants='practical', or set repeats=, "
                 "terms= and cover=."
             )
-        if (half := math.ceil(own.repeats) * math.ceil(own.terms)) > _MOST_ROOM:
+        half = math.ceil(learner.repeats) * math.ceil(learner.terms)
+        if half > _MOST_ROOM:
             raise InputError(
                 f"{self!r} has repeats × terms = {half:.2g}, but at most {_MOST_ROOM:,} is allowed."
             )
-        return own.replace(room=max(self.room, half))
+        return learner.replace(room=max(self.room, half))
 
     def init(self, problem: Problem, key: Array) -> DilatedLinearMDPState:
         cover = self.cover.init(problem, key)
-        epoch = Epoch.start(cover.regression.features, problem.mix_shape, self.room)
+        epoch = Epoch.start(cover.lsvi.features, problem.mix_shape, self.room)
         return DilatedLinearMDPState(cover, Weights.start(problem), epoch, PastReturns.start(problem))
 
     def act(self, state: DilatedLinearMDPState, context: Array, key: Array) -> Decision:
-        (cover, weights, epoch, _), steps = state, len(state.weights.policy)
+        cover, weights, epoch, _ = state
+        steps = len(state.weights.policy)
         for_half, for_exploring, for_step, for_member = uniform_from(random_bits(key, 0, np.arange(4)))
-        half, is_built = whole(self.repeats) * whole(self.terms), self.cover.is_built(cover)
+        half = as_count(self.repeats) * as_count(self.terms)
+        is_built = self.cover.is_built(cover)
         # Drawing each episode's half in proportion to the places left makes all splits equally likely.
         left = (half - epoch.sampler.seen).astype(float)
         in_first = for_half * (left + (half - epoch.kept).astype(float)) < left
-        handover = jnp.where(in_first, steps - 1, (for_step * steps).astype(jnp.int32))
-        handover = jnp.where(is_built, jnp.where(for_exploring < self.exploration, handover, -1), steps - 1)
+        last_cover_step = jnp.where(in_first, steps - 1, (for_step * steps).astype(jnp.int32))
+        last_cover_step = jnp.where(for_exploring < self.exploration, last_cover_step, -1)
+        last_cover_step = jnp.where(is_built, last_cover_step, steps - 1)
         member = (for_member * len(cover.policies)).astype(jnp.int32)
-        covering = rarely(is_built & (handover >= 0), lambda _: cover.member(member), cover.policy)
-        policy = jnp.where((step_numbers(steps) <= handover)[:, None, None], covering, weights.policy)
-        plan = {
+        covering = rarely(is_built & (last_cover_step >= 0), lambda _: cover.member(member), cover.policy)
+        policy = jnp.where((int32_range(steps) <= last_cover_step)[:, None, None], covering, weights.policy)
+        choices = {
             "is_built": is_built,
             "in_first_half": in_first,
-            "last_cover_step": handover,
+            "last_cover_step": last_cover_step,
             "member": member,
         }
-        return Decision(policy, plan | {"estimates": weights.estimates, "bonuses": weights.bonuses})
+        return Decision(policy, choices | {"estimates": weights.estimates, "bonuses": weights.bonuses})
 
     def update(
         self, state: DilatedLinearMDPState, decision: Decision, feedback: Episode, key: Array
     ) -> DilatedLinearMDPState:
-        is_built, in_first = decision.info["is_built"], decision.info["in_first_half"]
+        is_built = decision.info["is_built"]
+        in_first = decision.info["in_first_half"]
         cover = self.cover.update(state.cover, decision, feedback, key)
-        features, repeats, terms = cover.regression.features, whole(self.repeats), whole(self.terms)
+        features = cover.lsvi.features
+        repeats = as_count(self.repeats)
+        terms = as_count(self.terms)
         sampler = rarely(
             is_built & in_first,
             lambda sampler: sampler.add(features, feedback.states, feedback.actions, self.gamma, terms),
@@ -176,14 +246,14 @@ class DilatedLinearMDP(DilatedLearner):
         )
         epoch = state.epoch._replace(sampler=sampler)
         past, to_go = self.centred(state.past, feedback.values)
-        epoch = epoch.keeping(is_built & ~in_first, feedback, to_go, decision.info["last_cover_step"])
+        epoch = epoch.with_episode(is_built & ~in_first, feedback, to_go, decision.info["last_cover_step"])
 
         def improve(weights: Weights) -> Weights:
             inverses = epoch.sampler.estimate(features, repeats)
             is_known = cover.squared_widths().max(-1, keepdims=True) <= self.cover.alpha
             local = jnp.where(is_known, self.local_bonuses(features, inverses, weights.policy), 0)
             estimates, future = epoch.fits(features, inverses, local, self.dilation)
-            return weights.moved(estimates, local + future, self.eta)
+            return weights.updated(estimates, local + future, self.eta)
 
         is_over = epoch.sampler.seen + epoch.kept == 2 * repeats * terms
         return DilatedLinearMDPState(

@@ -14,12 +14,11 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.core.ignored import Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.problem import Episode, Problem
-from jaxbandits.mdp.dilated import DilatedLearner, PastReturns, Weights, fitted, whole
+from jaxbandits.mdp.dilated import DilatedLearner, GeometricResampling, PastReturns, Weights, as_count, fitted
 from jaxbandits.mdp.features import Features, Whitening, features_of
-from jaxbandits.mdp.resampling import GeometricResampling
-from jaxbandits.mdp.tables import added_along
-from jaxbandits.settings.episodic import EpisodicProblem, occupancies, step_numbers
-from jaxbandits.settings.transitions import Kernel, pick, pick_pair, quantile
+from jaxbandits.mdp.tables import add_along_episode
+from jaxbandits.settings.episodic import EpisodicProblem, int32_range, occupancies
+from jaxbandits.settings.transitions import Transitions, quantile, select_entry, select_row
 from jaxbandits_kernels.solvers.numerics import in_batch, take
 from jaxbandits_kernels.solvers.samplers import random_bits, uniform_from
 
@@ -36,15 +35,15 @@ _FIRST_SQUARE = 1e-8
 class DilatedLinearQState(NamedTuple):
     weights: Weights
     features: Features
-    simulator: Kernel
+    simulator: Transitions
     start: Array
     past: PastReturns
     # For the adaptive rate: the sum over episodes of the mean square of Lₕ/H.
     squares: Array
 
 
-def _fraction(key: Array, row: ArrayLike, column: ArrayLike) -> Array:
-    """Row 0 serves the bonuses, and each later row one trajectory."""
+def _uniform_at(key: Array, row: ArrayLike, column: ArrayLike) -> Array:
+    """The uniform number at this address. Row 0 serves the bonuses, and each later row one trajectory."""
     return uniform_from(random_bits(key, row, column))
 
 
@@ -107,30 +106,39 @@ class DilatedLinearQ(DilatedLearner, Whitening):
     def resolve(self, problem: Problem) -> Self:
         assert isinstance(problem, EpisodicProblem)
         problem.known_transitions("DilatedLinearQ's simulator")
-        own, xp = super().resolve(problem).with_features(problem), namespace(self)
-        own = own.with_defaults(adaptive=own.baseline and self.constants == "practical" and self.eta is None)
-        steps, size = problem.steps, float(problem.dimension * problem.horizon)
+        learner = super().resolve(problem).with_features(problem)
+        xp = namespace(self)
+        learner = learner.with_defaults(
+            adaptive=learner.baseline and self.constants == "practical" and self.eta is None
+        )
+        steps = problem.steps
+        size = float(problem.dimension * problem.horizon)
         if self.constants == "published":
-            gamma, beta = xp.minimum(own.gamma_scale * size ** (-2 / 3), 0.5), steps * size ** (-1 / 3)
-            own = own.with_defaults(gamma=gamma, beta=own.beta_scale * beta)
-            eta = xp.minimum(own.gamma * min(1 / 2, 1 / (12 * beta * steps)), 3 * beta / (8 * steps)) / steps
-            counts = own._printed_counts(24, 1 / (steps**3 * problem.horizon), size * steps)
+            gamma = xp.minimum(learner.gamma_scale * size ** (-2 / 3), 0.5)
+            beta = steps * size ** (-1 / 3)
+            learner = learner.with_defaults(gamma=gamma, beta=learner.beta_scale * beta)
+            eta = (
+                xp.minimum(learner.gamma * min(1 / 2, 1 / (12 * beta * steps)), 3 * beta / (8 * steps))
+                / steps
+            )
+            counts = learner._printed_counts(24, 1 / (steps**3 * problem.horizon), size * steps)
         else:
-            own = own.with_defaults(gamma=xp.minimum(own.gamma_scale / math.sqrt(size), 0.5))
-            own = own.with_defaults(beta=own.beta_scale * steps * own.gamma)
-            eta, counts = 1 / (steps * math.sqrt(size)), {"repeats": 1, "terms": xp.ceil(6 / own.gamma)}
-        own = own.with_defaults(eta=own.eta_scale * eta)
+            learner = learner.with_defaults(gamma=xp.minimum(learner.gamma_scale / math.sqrt(size), 0.5))
+            learner = learner.with_defaults(beta=learner.beta_scale * steps * learner.gamma)
+            eta = 1 / (steps * math.sqrt(size))
+            counts = {"repeats": 1, "terms": xp.ceil(6 / learner.gamma)}
+        learner = learner.with_defaults(eta=learner.eta_scale * eta)
         if self.exact:
-            return own
-        own = own.with_defaults(**counts)
-        trajectories = own.repeats * own.terms
+            return learner
+        learner = learner.with_defaults(**counts)
+        trajectories = learner.repeats * learner.terms
         if not is_traced(trajectories) and trajectories > _MOST_TRAJECTORIES:
             raise InputError(
                 f"{self!r} would simulate {trajectories:.2g} trajectories in each episode, but at most "
                 f"{_MOST_TRAJECTORIES:.0e} are allowed. Use constants='practical', set repeats= and terms=, "
                 "or pass exact=True."
             )
-        return own
+        return learner
 
     def init(self, problem: Problem, key: Array) -> DilatedLinearQState:
         assert isinstance(problem, EpisodicProblem)
@@ -151,22 +159,28 @@ class DilatedLinearQ(DilatedLearner, Whitening):
 
     def inverses(self, state: DilatedLinearQState, key: Array) -> Array:
         """Σ⁺ for each step, under the current policy. With one-hot features, its diagonal."""
-        policy, features = state.weights.policy, state.features
-        steps = step_numbers(len(policy))
+        policy = state.weights.policy
+        features = state.features
+        steps = int32_range(len(policy))
         if self.exact:
-            chances = occupancies(state.simulator, state.start, policy)
+            probabilities = occupancies(state.simulator, state.start, policy)
             return jax.lax.map(
-                lambda step: take(features, step).inverse(take(chances, step), self.gamma), steps
+                lambda step: take(features, step).inverse(take(probabilities, step), self.gamma), steps
             )
-        repeats, terms = whole(self.repeats), whole(self.terms)
+        repeats = as_count(self.repeats)
+        terms = as_count(self.terms)
 
         def simulate(row: Array, sampler: GeometricResampling) -> GeometricResampling:
-            def walk(here: Array, step: Array) -> tuple[Array, tuple[Array, Array]]:
-                action = quantile(pick(take(policy, step), here), _fraction(key, row, 2 * step + 1))
-                there = take(state.simulator, step).sample(here, action, _fraction(key, row, 2 * step + 2))
-                return there, (here, action)
+            def walk(current_state: Array, step: Array) -> tuple[Array, tuple[Array, Array]]:
+                action = quantile(
+                    select_row(take(policy, step), current_state), _uniform_at(key, row, 2 * step + 1)
+                )
+                next_state = take(state.simulator, step).sample(
+                    current_state, action, _uniform_at(key, row, 2 * step + 2)
+                )
+                return next_state, (current_state, action)
 
-            first = quantile(state.start, _fraction(key, row, 0))
+            first = quantile(state.start, _uniform_at(key, row, 0))
             return sampler.add(features, *jax.lax.scan(walk, first, steps)[1], self.gamma, terms)
 
         sampler = GeometricResampling.start(features, len(policy))
@@ -175,25 +189,27 @@ class DilatedLinearQ(DilatedLearner, Whitening):
 
     def dilated_bonuses(self, state: DilatedLinearQState, local: Array, key: Array) -> Array:
         """B, which solves the dilated Bellman equation for the bonuses `local`, on average over `key`."""
-        policy, (steps, states, actions) = state.weights.policy, local.shape
+        policy = state.weights.policy
+        steps, states, actions = local.shape
 
-        def back_up(ahead: Array, step: Array) -> tuple[Array, Array]:
-            simulator, chances = take(state.simulator, step), take(policy, step + 1)
+        def back_up(next_bonuses: Array, step: Array) -> tuple[Array, Array]:
+            simulator = take(state.simulator, step)
+            probabilities = take(policy, step + 1)
 
             def sample(pair: Array) -> Array:
                 column = 2 * (step * states * actions + pair)
-                there = simulator.sample(pair // actions, pair % actions, _fraction(key, 0, column))
-                action = quantile(pick(chances, there), _fraction(key, 0, column + 1))
-                return pick_pair(ahead, there, action)
+                next_state = simulator.sample(pair // actions, pair % actions, _uniform_at(key, 0, column))
+                action = quantile(select_row(probabilities, next_state), _uniform_at(key, 0, column + 1))
+                return select_entry(next_bonuses, next_state, action)
 
             if self.exact:
-                future = simulator.expect((chances * ahead).sum(-1))
+                future = simulator.expect((probabilities * next_bonuses).sum(-1))
             else:
-                future = in_batch(sample, step_numbers(states * actions)).reshape(states, actions)
+                future = in_batch(sample, int32_range(states * actions)).reshape(states, actions)
             bonuses = take(local, step) + (1 + self.dilation) * future
             return bonuses, bonuses
 
-        return jax.lax.scan(back_up, jnp.zeros((states, actions)), step_numbers(steps), reverse=True)[1]
+        return jax.lax.scan(back_up, jnp.zeros((states, actions)), int32_range(steps), reverse=True)[1]
 
     def update(
         self, state: DilatedLinearQState, decision: Decision, feedback: Episode, key: Array
@@ -203,19 +219,19 @@ class DilatedLinearQ(DilatedLearner, Whitening):
         played = state._replace(weights=state.weights._replace(policy=policy))
         inverses = self.inverses(played, key)
         past, to_go = self.centred(state.past, feedback.values)
-        returns = added_along(jnp.zeros_like(policy), (feedback.states, feedback.actions), to_go)
+        returns = add_along_episode(jnp.zeros_like(policy), (feedback.states, feedback.actions), to_go)
         local = self.local_bonuses(state.features, inverses, policy)
         eta: Any = self.eta
         squares = state.squares
         if self.adaptive:
-            loss, squares = past.means[0] / len(policy), squares + jnp.mean((to_go / len(policy)) ** 2)
+            loss = past.means[0] / len(policy)
+            squares = squares + jnp.mean((to_go / len(policy)) ** 2)
             variance = squares / past.episodes.astype(float) + (_SPREAD_OF_LOSS * loss) ** 2
             # An untried action can gain no more than is being lost.
-            eta, local = eta * _USUAL_SPREAD / jnp.sqrt(variance), loss * local
-        estimates, bonuses = (
-            fitted(state.features, inverses, returns),
-            self.dilated_bonuses(played, local, key),
-        )
+            eta = eta * _USUAL_SPREAD / jnp.sqrt(variance)
+            local = loss * local
+        estimates = fitted(state.features, inverses, returns)
+        bonuses = self.dilated_bonuses(played, local, key)
         return state._replace(
-            weights=state.weights.moved(estimates, bonuses, eta), past=past, squares=squares
+            weights=state.weights.updated(estimates, bonuses, eta), past=past, squares=squares
         )

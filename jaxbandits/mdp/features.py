@@ -15,9 +15,9 @@ from jax.typing import ArrayLike
 
 from jaxbandits.core.checks import namespace
 from jaxbandits.core.learner import WithConstants
-from jaxbandits.core.module import Module
-from jaxbandits.settings.episodic import EpisodicProblem, step_numbers
-from jaxbandits.settings.transitions import pick_pair
+from jaxbandits.core.module import Module, derived
+from jaxbandits.settings.episodic import EpisodicProblem, int32_range
+from jaxbandits.settings.transitions import select_entry
 from jaxbandits_kernels.solvers.linalg import Cholesky, gram
 from jaxbandits_kernels.solvers.numerics import in_batch
 from jaxbandits_kernels.solvers.ridge import Ridge
@@ -40,10 +40,12 @@ class Features(Module, ABC):
         """Σ amounts(s, a) φ(s, a)."""
 
     @abstractmethod
-    def identity(self) -> Array: ...
+    def identity(self) -> Array:
+        """The d × d identity matrix."""
 
     @abstractmethod
-    def apply(self, matrix: Array, vector: Array) -> Array: ...
+    def apply(self, matrix: Array, vector: Array) -> Array:
+        """matrix @ vector."""
 
     @abstractmethod
     def times_outer(self, matrix: Array, vector: Array) -> Array:
@@ -54,8 +56,8 @@ class Features(Module, ABC):
         """φᵀ matrix φ for every pair."""
 
     @abstractmethod
-    def inverse(self, chances: Array, gamma: ArrayLike) -> Array:
-        """(γI + Σ)⁻¹, where Σ is the mean of φφᵀ under these chances of the pairs."""
+    def inverse(self, probabilities: Array, gamma: ArrayLike) -> Array:
+        """(γI + Σ)⁻¹, where Σ is the mean of φφᵀ under these probabilities of the pairs."""
 
     @abstractmethod
     def ridge(self, regulariser: ArrayLike) -> Any:
@@ -99,19 +101,21 @@ class Whitening(WithConstants, kw_only=True):
     """A learner whose practical constants are for whitened features."""
 
     whiten: bool | None = None
-    # Filled in by `resolve`.
-    features: Any = None
+    # None if the problem's own are used.
+    features: Any = derived()
 
     def with_features(self, problem: EpisodicProblem) -> Self:
-        own = self.with_defaults(whiten=self.constants == "practical")
-        return own.replace(features=whitened(problem) if own.whiten else None)
+        learner = self.with_defaults(whiten=self.constants == "practical")
+        return learner.rebuilt(features=whitened(problem) if learner.whiten else None)
 
 
 class Vectors(Features):
+    """Features given as a (states, actions, d) table."""
+
     table: Array
 
     def vector(self, state: Array, action: Array) -> Array:
-        return pick_pair(self.table, state, action)
+        return select_entry(self.table, state, action)
 
     def values(self, weights: Array) -> Array:
         return self.table @ weights
@@ -131,8 +135,8 @@ class Vectors(Features):
     def forms(self, matrix: Array) -> Array:
         return ((self.table @ matrix) * self.table).sum(-1)
 
-    def inverse(self, chances: Array, gamma: ArrayLike) -> Array:
-        covariance = gram(self.table.reshape(chances.size, -1), chances.ravel())
+    def inverse(self, probabilities: Array, gamma: ArrayLike) -> Array:
+        covariance = gram(self.table.reshape(probabilities.size, -1), probabilities.ravel())
         return Cholesky.of(gamma * self.identity() + covariance).inverse()
 
     def ridge(self, regulariser: ArrayLike) -> Ridge:
@@ -166,7 +170,7 @@ class OneHot(Features):
     actions: int
 
     def vector(self, state: Array, action: Array) -> Array:
-        return (step_numbers(self.states * self.actions) == state * self.actions + action).astype(float)
+        return (int32_range(self.states * self.actions) == state * self.actions + action).astype(float)
 
     def values(self, weights: Array) -> Array:
         return weights.reshape(self.states, self.actions)
@@ -186,8 +190,8 @@ class OneHot(Features):
     def forms(self, matrix: Array) -> Array:
         return self.values(matrix)
 
-    def inverse(self, chances: Array, gamma: ArrayLike) -> Array:
-        return 1 / (gamma + chances.ravel())
+    def inverse(self, probabilities: Array, gamma: ArrayLike) -> Array:
+        return 1 / (gamma + probabilities.ravel())
 
     def ridge(self, regulariser: ArrayLike) -> _DiagonalRidge:
         return _DiagonalRidge(jnp.full(self.states * self.actions, regulariser, float))

@@ -11,7 +11,7 @@ from jaxbandits.core.checks import POSITIVE
 from jaxbandits.core.corruption import RegretBound
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Episode
-from jaxbandits.mdp.base import union_log
+from jaxbandits.mdp.base import log_union_bound
 from jaxbandits.mdp.value_class import OverValueClass, ValueClassState
 
 
@@ -57,12 +57,13 @@ class GOLF(OverValueClass):
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {"practical": {"c": 0.15}, "published": {"c": 16}}
 
     def resolve(self, problem: Any) -> Self:
-        learner, pairs = super().resolve(problem), sum(own * ahead for own, ahead in self.pair_counts)
+        learner = super().resolve(problem)
+        pairs = sum(count * following for count, following in self.pair_counts)
         self.check_size(pairs)
         dimension = min(problem.dimension, max(map(len, self.candidates)))
         if self.constants == "published":
             tuples = math.prod(map(len, self.candidates))
-            log_factor = union_log(problem.horizon * problem.steps * tuples, self.delta)
+            log_factor = log_union_bound(problem.horizon * problem.steps * tuples, self.delta)
             learner = learner.with_defaults(log_factor=log_factor)
         return learner.with_log_factor(pairs * problem.horizon).with_defaults(dimension=dimension)
 
@@ -77,8 +78,8 @@ class GOLF(OverValueClass):
     def violations(self, sums: Array) -> Array:
         return sums
 
-    def added(self, step: int, sums: Array, visit: Episode, predictions: Array, targets: Array) -> Array:
-        """Only the excess over each column's least loss matters, and keeping that alone keeps it accurate."""
+    def with_visit(self, step: int, sums: Array, visit: Episode, predictions: Array, targets: Array) -> Array:
+        """Keeps only the excess over each column's least loss, which suffices and stays accurate."""
         losses = sums + (predictions[:, None] - targets[None]) ** 2
         return losses - losses.min(0, keepdims=True)
 

@@ -14,9 +14,8 @@ from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Episode, Problem
-from jaxbandits.mdp.confidence import ConfidenceSet
 from jaxbandits.mdp.tables import at_visits
-from jaxbandits.mdp.uob_reps import ConfidentLearner
+from jaxbandits.mdp.uob_reps import ConfidenceSet, UnknownTransitionsLearner
 from jaxbandits.settings.episodic import EpisodicProblem
 from jaxbandits_kernels.solvers.cones import BARRIER, Geometry
 from jaxbandits_kernels.solvers.occupancy import Occupancy, Polytope
@@ -36,7 +35,7 @@ class LogBarrierREPSState(NamedTuple):
     rates: Array
 
 
-class LogBarrierREPS(ConfidentLearner):
+class LogBarrierREPS(UnknownTransitionsLearner):
     """UOB-REPS with a log barrier whose rates rise, for regret that follows the best policy's loss.
 
     A visited pair's loss is estimated as ℓ/u, with the upper occupancy bound u and the confidence set of
@@ -88,7 +87,8 @@ class LogBarrierREPS(ConfidentLearner):
     def resolve(self, problem: Problem) -> Self:
         assert isinstance(problem, EpisodicProblem)
         learner = super().resolve(problem).with_defaults(best_loss=problem.steps * problem.horizon)
-        xp, size = namespace(self, problem), float(problem.layered_states) ** 2 * problem.actions
+        xp = namespace(self, problem)
+        size = float(problem.layered_states) ** 2 * problem.actions
         tuned = learner.eta_scale * xp.sqrt(size / problem.steps / xp.maximum(learner.best_loss, 1))
         rarest = xp.where(problem.start > 0, problem.start, 1).min()
         return learner.with_defaults(
@@ -104,27 +104,28 @@ class LogBarrierREPS(ConfidentLearner):
 
     def init(self, problem: Problem, key: Array) -> LogBarrierREPSState:
         assert isinstance(problem, EpisodicProblem)
-        confidence, shape = ConfidenceSet.start(problem), problem.mix_shape
+        confidence = ConfidenceSet.start(problem)
+        shape = problem.mix_shape
         start, members, *_ = confidence.polytope
-        # While the set holds every kernel, any state after the first can be reached for certain.
+        # While the set holds every MDP, any state after the first can be reached for certain.
         reach = jnp.concatenate([start[None], members[1:].astype(float)])[..., None]
         thresholds = 2.0 * problem.actions * members.sum(1).astype(float)[:, None, None]
         tables = (jnp.broadcast_to(table, shape) for table in (reach / problem.actions, thresholds, self.eta))
         return LogBarrierREPSState(self._uniform(confidence.polytope), confidence, *tables)
 
     def act(self, state: LogBarrierREPSState, context: Array, key: Array) -> Decision:
-        shown = {"epochs": state.confidence.epochs, "upper_bounds": state.upper_bounds, "rates": state.rates}
-        return self._decide(state.occupancy, state.confidence.polytope, **shown)
+        info = {"epochs": state.confidence.epochs, "upper_bounds": state.upper_bounds, "rates": state.rates}
+        return self._decide(state.occupancy, state.confidence.polytope, **info)
 
     def update(
         self, state: LogBarrierREPSState, decision: Decision, feedback: Episode, key: Array
     ) -> LogBarrierREPSState:
-        chances = at_visits(
+        visit_probabilities = at_visits(
             as_drawn(decision, state.upper_bounds, "upper_bounds"), feedback.states, feedback.actions
         )
         confidence = state.confidence.add(feedback, self.width, self.log_factor)
         occupancy = self._step(
-            state.occupancy, feedback, chances, state.rates, confidence.polytope, self.floor
+            state.occupancy, feedback, visit_probabilities, state.rates, confidence.polytope, self.floor
         )
         bounds = self._upper_bounds(occupancy, confidence.polytope)
         rises = confidence.polytope.members[..., None] & (bounds * state.thresholds <= 1)

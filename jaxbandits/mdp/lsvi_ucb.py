@@ -8,22 +8,22 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, namespace
+from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, POSITIVE_PROBABILITY, namespace
 from jaxbandits.core.corruption import RegretBound
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision
-from jaxbandits.core.module import real
+from jaxbandits.core.module import derived, real
 from jaxbandits.core.problem import Episode, Problem
-from jaxbandits.mdp.base import CONFIDENCE, Bernstein, Optimist, union_log
+from jaxbandits.mdp.base import Bernstein, OptimisticLearner, log_union_bound
 from jaxbandits.mdp.features import whitened
-from jaxbandits.mdp.regression import Regression, StepFit
+from jaxbandits.mdp.lsvi import LSVIState, StepRegression
 from jaxbandits.settings.episodic import EpisodicProblem
 from jaxbandits_kernels.solvers.numerics import take
 
 _HOEFFDING_REGULARISER = 0.1
 
 
-class LSVIUCB(Optimist):
+class LSVIUCB(OptimisticLearner):
     """Fits each step's Q by ridge regression, and acts greedily on it plus a bonus, on rewards in [0, 1].
 
     Backwards over the H steps, w regresses r + V(s′) on φ over all past episodes, with design
@@ -68,13 +68,13 @@ class LSVIUCB(Optimist):
     beta: float = real(NON_NEGATIVE, default=None)
     bonus: float = real(NON_NEGATIVE, default=None, indirect=True)
     regulariser: float = real(POSITIVE, default=None)
-    delta: float = real(CONFIDENCE, default=0.05, indirect=True)
+    delta: float = real(POSITIVE_PROBABILITY, default=0.05, indirect=True)
     corruption: float | None = real(NON_NEGATIVE, default=None)
     log_factor: float = real(POSITIVE, default=None)
-    # The whitened features, which `resolve` fills in for Bernstein's bonus.
-    features: Any = None
+    # The whitened features, which only Bernstein's bonus has.
+    features: Any = derived()
     overridden = (
-        *Optimist.overridden,
+        *OptimisticLearner.overridden,
         Ignored("bonus", "bernstein", beta=GIVEN),
         Ignored("delta", log_factor=GIVEN),
         Ignored("delta", "log_factor", beta=GIVEN, unless_wrapped=True),
@@ -90,22 +90,24 @@ class LSVIUCB(Optimist):
         events = problem.dimension * problem.horizon * problem.steps
         is_published = self.constants == "published"
         is_robust = is_published and self.corruption is not None
-        own = super().resolve(problem).with_defaults(regulariser=_HOEFFDING_REGULARISER)
-        own = own.with_defaults(log_factor=union_log(events if is_robust else 2 * events, self.delta))
-        if not self.ignores_variance:
-            return own.replace(features=whitened(problem))
+        learner = super().resolve(problem).with_defaults(regulariser=_HOEFFDING_REGULARISER)
+        learner = learner.with_defaults(
+            log_factor=log_union_bound(events if is_robust else 2 * events, self.delta)
+        )
+        if not self.has_hoeffding_bonus:
+            return learner.rebuilt(features=whitened(problem))
         if self.beta is not None:
-            return own
+            return learner
         size = problem.dimension * problem.steps if is_published else problem.steps**0.5
         if is_robust:
             size = 4 * (size if problem.steps > 1 else size**0.5)
-        return own.with_defaults(beta=own.bonus * size * own.log_factor**0.5)
+        return learner.with_defaults(beta=learner.bonus * size * learner.log_factor**0.5)
 
-    def init(self, problem: Problem, key: Array) -> Regression:
+    def init(self, problem: Problem, key: Array) -> LSVIState:
         assert isinstance(problem, EpisodicProblem)
-        return Regression.start(problem, self.regulariser, self.features)
+        return LSVIState.start(problem, self.regulariser, self.features)
 
-    def plan(self, state: Regression) -> tuple[Array, Array]:
+    def plan(self, state: LSVIState) -> tuple[Array, Array]:
         """The policy, (steps, states, actions), and its optimistic values, (steps, states)."""
         steps, dimension = state.rewards.shape
         allowance: Any = 0
@@ -114,40 +116,46 @@ class LSVIUCB(Optimist):
                 dimension * steps / jnp.maximum(state.episodes, 1).astype(float)
             )
 
-        def hoeffding(fit: StepFit, ahead: Array) -> Array:
-            return fit.backup(ahead) + (self.beta + allowance) * jnp.sqrt(fit.squared_widths())
+        def hoeffding(fit: StepRegression, next_values: Array) -> Array:
+            return fit.backup(next_values) + (self.beta + allowance) * jnp.sqrt(fit.squared_widths())
 
-        def bernstein(fit: StepFit, ahead: Array) -> Array:
-            top, actions = ahead.max(), jax.eval_shape(fit.squared_widths).shape[-1]
+        def bernstein(fit: StepRegression, next_values: Array) -> Array:
+            best_value = next_values.max()
+            actions = jax.eval_shape(fit.squared_widths).shape[-1]
 
-            def optimistic(share: Array, now: Array, later: Array, squares: Array) -> Array:
-                confidence = Bernstein.of(self.bernstein * self.log_factor, share, actions)
-                q = 1 + top - confidence.bound(now + later, squares - now**2 - later**2)
-                return q if self.corruption is None else q + allowance * jnp.sqrt(share)
+            def optimistic(
+                squared_width: Array, reward_shortfall: Array, value_shortfall: Array, squares: Array
+            ) -> Array:
+                confidence = Bernstein.of(self.bernstein * self.log_factor, squared_width, actions)
+                variance = squares - reward_shortfall**2 - value_shortfall**2
+                q = 1 + best_value - confidence.bound(reward_shortfall + value_shortfall, variance)
+                return q if self.corruption is None else q + allowance * jnp.sqrt(squared_width)
 
             totals = (
                 fit.rewards,
-                (top - ahead) @ fit.arrivals,
-                fit.squares + (top - ahead) ** 2 @ fit.arrivals,
+                (best_value - next_values) @ fit.arrivals,
+                fit.squares + (best_value - next_values) ** 2 @ fit.arrivals,
             )
             return fit.features.tabulate(optimistic, fit.design, *map(fit.design.solve, totals))
 
-        return state.plan(hoeffding if self.ignores_variance else bernstein)
+        return state.plan(hoeffding if self.has_hoeffding_bonus else bernstein)
 
-    def act(self, state: Regression, context: Array, key: Array) -> Decision:
+    def act(self, state: LSVIState, context: Array, key: Array) -> Decision:
         policy, values = self.plan(state)
         return Decision(policy, {"values": values})
 
-    def update(self, state: Regression, decision: Decision, feedback: Episode, key: Array) -> Regression:
+    def update(self, state: LSVIState, decision: Decision, feedback: Episode, key: Array) -> LSVIState:
+        if self.has_hoeffding_bonus:
+            return state.add(feedback)
         # Regressing 1 − r makes the ridge shrink towards the best reward rather than the worst.
-        return state.add(feedback if self.ignores_variance else feedback._replace(values=1 - feedback.values))
+        return state.add(feedback._replace(values=1 - feedback.values))
 
-    def optimistic_value(self, state: Regression, context: Array) -> Array:
+    def optimistic_value(self, state: LSVIState, context: Array) -> Array:
         return take(self.plan(state)[1][0], context) / len(state.rewards)
 
     def _width(self) -> Any:
         """β, or what Bernstein's bonus makes it at a variance of 1/4. The returns' noise keeps it above 1."""
-        beta = self.beta if self.ignores_variance else (self.bernstein * self.log_factor / 2) ** 0.5
+        beta = self.beta if self.has_hoeffding_bonus else (self.bernstein * self.log_factor / 2) ** 0.5
         return namespace(self).maximum(beta, 1)
 
     def regret_rate(self, problem: Problem, rounds: ArrayLike) -> Array:

@@ -12,9 +12,9 @@ from jaxbandits.core.module import real
 from jaxbandits.core.problem import Episode, Problem
 from jaxbandits.core.units import Signal
 from jaxbandits.mdp.base import PolicyLearner
-from jaxbandits.mdp.tables import added_along, greedy
-from jaxbandits.settings.episodic import EpisodicProblem, least_costs
-from jaxbandits.settings.transitions import Tabulated
+from jaxbandits.mdp.tables import add_along_episode, greedy
+from jaxbandits.settings.episodic import EpisodicProblem, optimal_q
+from jaxbandits.settings.transitions import TransitionTable
 from jaxbandits_kernels.solvers import samplers
 
 _LEAST_VARIANCE = 1e-8
@@ -100,13 +100,14 @@ class PSRL(PolicyLearner):
 
     def act(self, state: PSRLState, context: Array, key: Array) -> Decision:
         transitions, rewards = self.draw(state, key)
-        q = -least_costs(Tabulated(transitions), -rewards, len(state.successors))
+        q = -optimal_q(TransitionTable(transitions), -rewards, len(state.successors))
         return Decision(greedy(q), {"transitions": transitions, "rewards": rewards})
 
     def update(self, state: PSRLState, decision: Decision, feedback: Episode, key: Array) -> PSRLState:
-        pairs, surprises = (feedback.states, feedback.actions), feedback.values - self.prior_mean
+        pairs = (feedback.states, feedback.actions)
+        deviations = feedback.values - self.prior_mean
         return state._replace(
-            transitions=added_along(state.transitions, (*pairs, feedback.next_states)),
-            sums=added_along(state.sums, pairs, surprises),
-            squares=added_along(state.squares, pairs, surprises**2),
+            transitions=add_along_episode(state.transitions, (*pairs, feedback.next_states)),
+            sums=add_along_episode(state.sums, pairs, deviations),
+            squares=add_along_episode(state.squares, pairs, deviations**2),
         )

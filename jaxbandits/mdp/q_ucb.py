@@ -10,10 +10,10 @@ from jax.typing import ArrayLike
 
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.problem import Episode, Problem
-from jaxbandits.mdp.base import Bernstein, TabularOptimist, union_log
-from jaxbandits.mdp.tables import changed, greedy, steps_left
-from jaxbandits.settings.episodic import step_numbers
-from jaxbandits.settings.transitions import pick
+from jaxbandits.mdp.base import Bernstein, TabularOptimisticLearner, log_union_bound
+from jaxbandits.mdp.tables import greedy, steps_left, update_entry
+from jaxbandits.settings.episodic import int32_range
+from jaxbandits.settings.transitions import select_row
 from jaxbandits_kernels.solvers.numerics import take
 
 
@@ -28,14 +28,14 @@ class QUCBState(NamedTuple):
     variances: Array
 
 
-class QUCB(TabularOptimist):
+class QUCB(TabularOptimisticLearner):
     """Acts greedily on a Q table that it updates along each episode, with no model, on rewards in [0, 1].
 
     On the n-th visit to (h, s, a), a mean moves by a share (H + 1)/(H + n) towards the target r + V(s′),
     where V = min(steps left, max Q). Q is that mean plus one of two bonuses, with L = ln(S A T H/δ):
 
     - Bernstein's, √(2 m σ²/n) + u m/(n + m), with m as in `UCBVI`. σ²/n estimates the variance of the mean
-      from the targets' past surprises, and u is the steps left less the mean.
+      from the targets' past prediction errors, and u is the steps left less the mean.
     - Hoeffding's, if `bonus` is given or the constants are the published ones. Each target gains
       bonus · √(H³ L/n).
 
@@ -71,10 +71,10 @@ class QUCB(TabularOptimist):
 
     def resolve(self, problem: Problem) -> Self:
         events = problem.states * problem.actions * problem.horizon * problem.steps
-        return super().resolve(problem).with_defaults(log_factor=union_log(events, self.delta))
+        return super().resolve(problem).with_defaults(log_factor=log_union_bound(events, self.delta))
 
     def init(self, problem: Problem, key: Array) -> QUCBState:
-        caps = steps_left(problem.steps, step_numbers(problem.steps))[:, None, None]
+        caps = steps_left(problem.steps, int32_range(problem.steps))[:, None, None]
         q = jnp.broadcast_to(caps, problem.mix_shape)
         visits = jnp.zeros((problem.steps, problem.states * problem.actions), jnp.int32)
         return QUCBState(
@@ -89,43 +89,49 @@ class QUCB(TabularOptimist):
         return Decision(state.policy, {"q": state.q})
 
     def update(self, state: QUCBState, decision: Decision, feedback: Episode, key: Array) -> QUCBState:
-        steps, _, actions = state.q.shape
-
         def learn(carry: tuple[QUCBState, Array], visit: tuple[Array, Episode]) -> tuple[tuple, None]:
-            (state, ahead), (step, (here, action, reward, _)) = carry, visit
-            q, pair = pick(take(state.q, step), here), here * actions + action
-            count = pick(take(state.visits, step), pair) + 1
-            share, cap = 1 / count.astype(float), steps_left(steps, step)
-            rate = (steps + 1) / (steps + count.astype(float))
-            if self.ignores_variance:
-                target = reward + ahead + self.bonus * jnp.sqrt(steps**3 * self.log_factor * share)
-                moved = (1 - rate) * pick(q, action) + rate * target
-            else:
-                mean, variance = (
-                    pick(take(table, step), pair) for table in (state.shortfalls, state.variances)
-                )
-                surprise = (1 - reward) + (cap - 1 - ahead) - mean
-                mean += rate * surprise
-                variance += share * (jnp.where(count > 1, surprise**2, 0) - variance)
-                # The mean favours recent targets, so it varies this much more than their plain mean.
-                inflation = rate * count.astype(float) * (steps + 1) / (2 * steps + 1)
-                bernstein = Bernstein.of(self.bernstein * self.log_factor, share, actions)
-                moved = cap - bernstein.bound(mean, inflation * variance)
-                state = state._replace(
-                    shortfalls=changed(state.shortfalls, step, pair, lambda _: mean),
-                    variances=changed(state.variances, step, pair, lambda _: variance),
-                )
-            chances = greedy(jnp.where(step_numbers(actions) == action, moved, q))
-            tables = state._replace(
-                q=changed(state.q.reshape(steps, -1), step, pair, lambda _: moved).reshape(state.q.shape),
-                visits=changed(state.visits, step, pair, lambda _: count),
-                policy=changed(state.policy, step, here, lambda _: chances),
-            )
-            # The step before this one met this value before it changed.
-            return (tables, jnp.minimum(q.max(), cap)), None
+            return self._after_visit(*carry, *visit), None
 
-        visits = (step_numbers(steps), feedback)
-        return jax.lax.scan(learn, (state, jnp.zeros(())), visits, reverse=True)[0][0]
+        visits = (int32_range(len(state.q)), feedback)
+        (state, _), _ = jax.lax.scan(learn, (state, jnp.zeros(())), visits, reverse=True)
+        return state
+
+    def _after_visit(
+        self, state: QUCBState, next_value: Array, step: Array, visit: Episode
+    ) -> tuple[QUCBState, Array]:
+        """The state after one step's visit, and the visited state's V from before it."""
+        steps, _, actions = state.q.shape
+        visited, action, reward, _ = visit
+        pair = visited * actions + action
+        q = select_row(take(state.q, step), visited)
+        count = select_row(take(state.visits, step), pair) + 1
+        share = 1 / count.astype(float)
+        cap = steps_left(steps, step)
+        rate = (steps + 1) / (steps + count.astype(float))
+        if self.has_hoeffding_bonus:
+            target = reward + next_value + self.bonus * jnp.sqrt(steps**3 * self.log_factor * share)
+            new_q = (1 - rate) * select_row(q, action) + rate * target
+        else:
+            mean = select_row(take(state.shortfalls, step), pair)
+            variance = select_row(take(state.variances, step), pair)
+            prediction_error = (1 - reward) + (cap - 1 - next_value) - mean
+            mean += rate * prediction_error
+            variance += share * (jnp.where(count > 1, prediction_error**2, 0) - variance)
+            # The mean favours recent targets, so it varies this much more than their plain mean.
+            inflation = rate * count.astype(float) * (steps + 1) / (2 * steps + 1)
+            bernstein = Bernstein.of(self.bernstein * self.log_factor, share, actions)
+            new_q = cap - bernstein.bound(mean, inflation * variance)
+            state = state._replace(
+                shortfalls=update_entry(state.shortfalls, step, pair, lambda _: mean),
+                variances=update_entry(state.variances, step, pair, lambda _: variance),
+            )
+        probabilities = greedy(jnp.where(int32_range(actions) == action, new_q, q))
+        state = state._replace(
+            q=update_entry(state.q.reshape(steps, -1), step, pair, lambda _: new_q).reshape(state.q.shape),
+            visits=update_entry(state.visits, step, pair, lambda _: count),
+            policy=update_entry(state.policy, step, visited, lambda _: probabilities),
+        )
+        return state, jnp.minimum(q.max(), cap)
 
     def optimistic_value(self, state: QUCBState, context: Array) -> Array:
         return jnp.minimum(take(state.q[0], context).max() / len(state.q), 1)

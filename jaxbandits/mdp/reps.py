@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, Interval
@@ -11,11 +12,16 @@ from jaxbandits.core.estimates import as_drawn
 from jaxbandits.core.learner import Decision, EpisodicLearner
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Episode, Problem
-from jaxbandits.mdp.confidence import successors
-from jaxbandits.mdp.tables import added_along, at_visits
+from jaxbandits.mdp.tables import add_along_episode, at_visits
 from jaxbandits.settings.episodic import EpisodicProblem, occupancies
 from jaxbandits_kernels.solvers.cones import ENTROPIC, Geometry
 from jaxbandits_kernels.solvers.occupancy import Occupancy, Polytope, project
+
+
+def successors(members: Array) -> Array:
+    """Which states each step may lead to, (steps, 1, 1, states). State 0 stands for the terminal one."""
+    terminal = np.arange(members.shape[1]) == 0
+    return jnp.concatenate([members[1:], terminal[None]])[:, None, None]
 
 
 class OccupancyLearner(EpisodicLearner, kw_only=True):
@@ -28,6 +34,7 @@ class OccupancyLearner(EpisodicLearner, kw_only=True):
     tolerance: float = real(Interval(0, 0.01, open=True), default=1e-9, indirect=True)
 
     def _measure(self, masses: Array, shares: Array) -> Occupancy:
+        """The occupancy measure q(s, a, s′) = masses(s, a) · shares(s′ | s, a)."""
         mass_dual = self.geometry.regulariser.dual_of(jnp.where(masses > 0, masses, 1))
         return Occupancy(shares, mass_dual, jnp.int32(0), jnp.zeros(()))
 
@@ -50,14 +57,16 @@ class OccupancyLearner(EpisodicLearner, kw_only=True):
         self,
         occupancy: Occupancy,
         episode: Episode,
-        chances: Array,
+        visit_probabilities: Array,
         rates: Any,
         polytope: Polytope,
         floor: Any = None,
     ) -> Occupancy:
-        """The mirror step on the losses of `episode`, each divided by its entry of `chances`."""
+        """The mirror step on the losses of `episode`, each divided by the probability of its visit."""
         pairs = (episode.states, episode.actions)
-        estimates = added_along(jnp.zeros_like(occupancy.mass_dual), pairs, episode.values / chances)
+        estimates = add_along_episode(
+            jnp.zeros_like(occupancy.mass_dual), pairs, episode.values / visit_probabilities
+        )
         dual = occupancy.dual(self.geometry) + (rates * estimates)[..., None]
         return project(self.geometry, dual, rates, polytope, floor, self.tolerance)
 
@@ -107,10 +116,11 @@ class OREPS(OccupancyLearner):
 
     def init(self, problem: Problem, key: Array) -> OREPSState:
         assert isinstance(problem, EpisodicProblem)
-        kernel, shape = problem.known_transitions("OREPS"), problem.mix_shape
-        masses = occupancies(kernel, problem.start, jnp.full(shape, 1 / problem.actions))
+        transitions = problem.known_transitions("OREPS")
+        shape = problem.mix_shape
+        masses = occupancies(transitions, problem.start, jnp.full(shape, 1 / problem.actions))
         members = masses.sum(-1) > 0
-        rows = jnp.broadcast_to(jnp.maximum(kernel.dense(), 0), (*shape, problem.states))
+        rows = jnp.broadcast_to(jnp.maximum(transitions.dense(), 0), (*shape, problem.states))
         rows = jnp.concatenate([rows[:-1], jnp.broadcast_to(successors(members)[-1:], rows[-1:].shape)])
         return OREPSState(
             self._measure(masses, rows), Polytope(jnp.asarray(problem.start), members, rows, rows)
@@ -121,7 +131,7 @@ class OREPS(OccupancyLearner):
 
     def update(self, state: OREPSState, decision: Decision, feedback: Episode, key: Array) -> OREPSState:
         dual = as_drawn(decision, state.occupancy.mass_dual, "dual")
-        chances = jnp.exp(-at_visits(dual, feedback.states, feedback.actions)) + self.gamma
+        visit_probabilities = jnp.exp(-at_visits(dual, feedback.states, feedback.actions)) + self.gamma
         return state._replace(
-            occupancy=self._step(state.occupancy, feedback, chances, self.eta, state.polytope)
+            occupancy=self._step(state.occupancy, feedback, visit_probabilities, self.eta, state.polytope)
         )

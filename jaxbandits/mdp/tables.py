@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.settings.episodic import step_numbers
+from jaxbandits.settings.episodic import int32_range
 from jaxbandits_kernels.solvers.numerics import in_batch, stored, take
 
 # Rewriting a stage of this many entries under a mask is faster than scattering into it.
@@ -20,7 +20,8 @@ _FEW_ACTIONS = 4
 def greedy(values: Array) -> Array:
     """The policy that mixes uniformly over the largest values along the last axis. All 0 if one is NaN."""
     values = stored(values)
-    is_best, actions = values == values.max(-1, keepdims=True), values.shape[-1]
+    is_best = values == values.max(-1, keepdims=True)
+    actions = values.shape[-1]
     ties = jnp.where(is_best, jnp.ones((), values.dtype), 0).sum(-1)
     if actions > _FEW_ACTIONS:
         return jnp.where(is_best, (1 / ties)[..., None], 0)
@@ -31,7 +32,7 @@ def greedy(values: Array) -> Array:
     return jnp.where(is_best, share[..., None], 0)
 
 
-def best_choices(q: Array, cap: Array) -> tuple[Array, Array]:
+def greedy_policy_and_values(q: Array, cap: Array) -> tuple[Array, Array]:
     """For a (states, actions) table, the greedy policy, and each state's largest value up to `cap`."""
 
     def choose(rows: Array) -> tuple[Array, Array]:
@@ -46,7 +47,7 @@ def steps_left(steps: int, step: Array) -> Array:
     return (steps - step).astype(float)
 
 
-def changed(
+def update_entry(
     table: Array, step: Array, place: Array, change: Callable[[Array], Array], may_mask: bool = True
 ) -> Array:
     """`table` with `change` applied to its entry or row [step, place]. A mask applies it to every place."""
@@ -56,18 +57,22 @@ def changed(
         return jax.lax.dynamic_update_slice(
             table, change(old[0, 0])[None, None], corner, allow_negative_indices=False
         )
-    rows = [jnp.where(place == own, change(row), row) for own, row in enumerate(take(table, step))]
+    rows = [jnp.where(place == index, change(row), row) for index, row in enumerate(take(table, step))]
     return jax.lax.dynamic_update_index_in_dim(table, jnp.stack(rows), step, 0, allow_negative_indices=False)
 
 
-def added_along(table: Array, places: tuple[Array, ...], amounts: Any = 1, plus: Callable = jnp.add) -> Array:
+def add_along_episode(
+    table: Array, places: tuple[Array, ...], amounts: Any = 1, plus: Callable = jnp.add
+) -> Array:
     """`table` after each step h has added amounts[h], by `plus`, to the entry or row that `places` give."""
-    steps, sides = step_numbers(len(places[0])), table.shape[1 : len(places) + 1]
+    steps = int32_range(len(places[0]))
+    sides = table.shape[1 : len(places) + 1]
     flat = sum(place * int(np.prod(sides[axis + 1 :])) for axis, place in enumerate(places))
 
     def add(rows: Array, visit: Any) -> tuple[Array, None]:
         step, place, amount = visit
-        return changed(rows, step, place, lambda entry: plus(entry, amount), may_mask=plus is jnp.add), None
+        rows = update_entry(rows, step, place, lambda entry: plus(entry, amount), may_mask=plus is jnp.add)
+        return rows, None
 
     visits = (steps, flat, jnp.broadcast_to(jnp.asarray(amounts, table.dtype), steps.shape))
     rows = table.reshape(len(table), -1, *table.shape[len(places) + 1 :])

@@ -13,18 +13,18 @@ from jaxbandits.core.corruption import RegretBound, check_excluded
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Episode, Problem
-from jaxbandits.mdp.base import Bernstein, TabularOptimist, union_log
-from jaxbandits.mdp.leave_one_out import best_to_forbid
-from jaxbandits.mdp.tables import added_along, best_choices
-from jaxbandits.settings.episodic import EpisodicProblem, step_numbers
-from jaxbandits.settings.transitions import Tabulated
-from jaxbandits_kernels.solvers.numerics import KahanSum, take
+from jaxbandits.mdp.base import Bernstein, TabularOptimisticLearner, log_union_bound
+from jaxbandits.mdp.tables import add_along_episode, greedy_policy_and_values
+from jaxbandits.settings.episodic import EpisodicProblem, int32_range
+from jaxbandits.settings.transitions import TransitionTable
+from jaxbandits_kernels.solvers.numerics import KahanSum, in_batch, rarely, take
+from jaxbandits_kernels.solvers.samplers import random_argmax
 
 
 class UCBVIState(NamedTuple):
     """Counts and totals have one stage per step, or one for all steps if the MDP is homogeneous."""
 
-    transitions: Tabulated
+    transitions: TransitionTable
     # For each pair, both parts of a compensated Σ r, and Σ r (1 − r). A variance follows from that
     # accurately near either bound. As one table they stay out of a GPU thread's registers.
     totals: Array
@@ -37,7 +37,7 @@ def _with_reward(totals: Array, reward: Array) -> Array:
     return jnp.stack([*KahanSum(high, low).plus(reward), products + reward * (1 - reward)])
 
 
-class UCBVI(TabularOptimist):
+class UCBVI(TabularOptimisticLearner):
     """Plans optimistically in the empirical MDP before each episode, on rewards in [0, 1].
 
     Backwards over the H steps, V(s) = min(steps left, max Q). Q(s, a) is infinite before the first visit to
@@ -101,22 +101,24 @@ class UCBVI(TabularOptimist):
         events = problem.states * problem.actions * problem.horizon * problem.steps
         learner = self
         if self.constants == "published" and self.corruption is not None:
-            learner = self.with_defaults(log_factor=union_log(64 * events * problem.horizon, self.delta))
+            learner = self.with_defaults(
+                log_factor=log_union_bound(64 * events * problem.horizon, self.delta)
+            )
             learner = learner.with_defaults(bonus=(8 / learner.log_factor) ** 0.5)
-        return (
-            super(UCBVI, learner).resolve(problem).with_defaults(log_factor=union_log(5 * events, self.delta))
-        )
+        learner = super(UCBVI, learner).resolve(problem)
+        return learner.with_defaults(log_factor=log_union_bound(5 * events, self.delta))
 
     def init(self, problem: Problem, key: Array) -> UCBVIState:
         assert isinstance(problem, EpisodicProblem)
         pairs = (1 if problem.homogeneous else problem.steps, problem.states, problem.actions)
         counts = jnp.zeros((*pairs, len(problem.moves) if problem.moves else problem.states), int)
         steps_left = jnp.arange(problem.steps, 0, -1.0)
-        return UCBVIState(Tabulated(counts, problem.moves), jnp.zeros((*pairs, 3)), steps_left)
+        return UCBVIState(TransitionTable(counts, problem.moves), jnp.zeros((*pairs, 3)), steps_left)
 
     def _backup(self, state: UCBVIState, stage: ArrayLike) -> Callable[[Array], Array]:
         """The function from the next step's V to Q, by the counts of one stage."""
-        steps, (stages, _, actions, _) = len(state.steps_left), state.totals.shape
+        steps = len(state.steps_left)
+        stages, _, actions, _ = state.totals.shape
         counts, totals = take(state[:2], stage)
         high, low, products = jnp.moveaxis(totals, -1, 0)
         visits = counts.table.sum(-1).astype(float)
@@ -126,12 +128,13 @@ class UCBVI(TabularOptimist):
         if self.corruption is not None:
             bonuses += steps * self.corruption * share
         # Probabilities are worth storing only if every step reads them.
-        before, after = (share[..., None], 1) if stages == 1 else (1, share)
-        kernel = Tabulated(counts.table.astype(float) * before, counts.offsets)
+        count_scale = share[..., None] if stages == 1 else 1
+        result_scale = 1 if stages == 1 else share
+        transitions = TransitionTable(counts.table.astype(float) * count_scale, counts.offsets)
 
-        if self.ignores_variance:
+        if self.has_hoeffding_bonus:
             rewards = means + bonuses + self.bonus * steps * self.log_factor * jnp.sqrt(share)
-            return lambda ahead: rewards + after * kernel.expect(ahead)
+            return lambda next_values: rewards + result_scale * transitions.expect(next_values)
 
         bernstein = Bernstein.of(self.bernstein * self.log_factor, share, actions)
         # 1 − means, with the digits that a mean near 1 has lost.
@@ -140,26 +143,28 @@ class UCBVI(TabularOptimist):
         # The bound is linear in the mean, so this step's share of it is taken once.
         most = 1 + bonuses - bernstein.shrinkage * losses
 
-        def optimistic(ahead: Array) -> Array:
-            top = ahead.max()
-            later, squares = (after * kernel.expect(each) for each in (top - ahead, (top - ahead) ** 2))
-            return most + top - bernstein.bound(later, noise + squares - later**2)
+        def optimistic(next_values: Array) -> Array:
+            best_value = next_values.max()
+            shortfall = result_scale * transitions.expect(best_value - next_values)
+            squares = result_scale * transitions.expect((best_value - next_values) ** 2)
+            return most + best_value - bernstein.bound(shortfall, noise + squares - shortfall**2)
 
         return optimistic
 
     def plan(self, state: UCBVIState, is_forbidden: Array | None = None) -> tuple[Array, Array]:
         """The policy, (steps, states, actions), and its optimistic values, (steps, states)."""
-        steps, (stages, states) = len(state.steps_left), state.totals.shape[:2]
+        steps = len(state.steps_left)
+        stages, states = state.totals.shape[:2]
         pooled = self._backup(state, 0) if stages == 1 else None
 
-        def back_up(ahead: Array, step: Array) -> tuple[Array, tuple[Array, Array]]:
-            q = (pooled or self._backup(state, step))(ahead)
+        def back_up(next_values: Array, step: Array) -> tuple[Array, tuple[Array, Array]]:
+            q = (pooled or self._backup(state, step))(next_values)
             if is_forbidden is not None:
                 q = jnp.where(take(is_forbidden, step), -jnp.inf, q)
-            policy, values = best_choices(q, take(state.steps_left, step))
+            policy, values = greedy_policy_and_values(q, take(state.steps_left, step))
             return values, (policy, values)
 
-        return jax.lax.scan(back_up, jnp.zeros(states), step_numbers(steps), reverse=True)[1]
+        return jax.lax.scan(back_up, jnp.zeros(states), int32_range(steps), reverse=True)[1]
 
     def act(self, state: UCBVIState, context: Array, key: Array) -> Decision:
         def value_without(is_forbidden: Array) -> Array:
@@ -167,16 +172,17 @@ class UCBVI(TabularOptimist):
 
         is_forbidden = None
         if self.excluded is not None:
-            is_forbidden = best_to_forbid(value_without, self.excluded, state.totals.shape[2], key)
+            is_forbidden = _best_to_forbid(value_without, self.excluded, state.totals.shape[2], key)
         policy, values = self.plan(state, is_forbidden)
         return Decision(policy, {"values": values})
 
     def update(self, state: UCBVIState, decision: Decision, feedback: Episode, key: Array) -> UCBVIState:
-        counts, pairs = state.transitions, (feedback.states, feedback.actions)
+        counts = state.transitions
+        pairs = (feedback.states, feedback.actions)
         slots = counts.slot_of(feedback.states, feedback.next_states)
         return state._replace(
-            transitions=Tabulated(added_along(counts.table, (*pairs, slots)), counts.offsets),
-            totals=added_along(state.totals, pairs, feedback.values, _with_reward),
+            transitions=TransitionTable(add_along_episode(counts.table, (*pairs, slots)), counts.offsets),
+            totals=add_along_episode(state.totals, pairs, feedback.values, _with_reward),
         )
 
     def optimistic_value(self, state: UCBVIState, context: Array) -> Array:
@@ -188,10 +194,35 @@ class UCBVI(TabularOptimist):
 
     def regret_bound(self, problem: Problem) -> RegretBound:
         # Without Hoeffding's bonus, the noise of the returns is still there.
-        width = namespace(self).maximum(self.bonus * self.log_factor, 1) if self.ignores_variance else 1
+        width = namespace(self).maximum(self.bonus * self.log_factor, 1) if self.has_hoeffding_bonus else 1
         pairs = _pairs(problem)
         return RegretBound("a", 4 * pairs * width**2, pairs, problem.states * pairs)
 
 
 def _pairs(problem: Problem) -> int:
+    """The number of state-action pairs that have counts of their own."""
     return problem.states * problem.actions * (1 if problem.homogeneous else problem.steps)
+
+
+def _best_to_forbid(
+    value_without: Callable[[Array], Array], excluded: Array, actions: int, key: Array
+) -> Array:
+    """A (steps, states, actions) mask of the one action of `excluded` whose loss costs the least value.
+
+    The leave-one-policy-out MDP (Appendix C.3.5 of the thesis) begins by choosing one copy of the MDP for
+    each step and state, in which that policy's action there is forbidden. The copies share their samples, so
+    to plan in it is to plan in each copy and take the best. States where `excluded` is −1 have no copy, and
+    without any nothing is forbidden.
+    """
+    places = int32_range(excluded.size)
+    flat = excluded.ravel().astype(jnp.int32)
+    entries = int32_range(excluded.size * actions).reshape(*excluded.shape, actions)
+
+    def entry_of(place: Array) -> Array:
+        return place * actions + take(flat, place)
+
+    def choose(_: Array) -> Array:
+        values = in_batch(lambda place: value_without(entries == entry_of(place)), places)
+        return entry_of(random_argmax(key, jnp.where(flat >= 0, values, -jnp.inf)))
+
+    return entries == rarely((flat >= 0).any(), choose, jnp.int32(-1))

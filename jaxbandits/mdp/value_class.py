@@ -17,7 +17,7 @@ from jaxbandits.core.units import Signal
 from jaxbandits.mdp.base import PolicyLearner
 from jaxbandits.mdp.tables import greedy
 from jaxbandits.settings.finite_class import OverFiniteClass
-from jaxbandits.settings.transitions import pick
+from jaxbandits.settings.transitions import select_row
 from jaxbandits_kernels.solvers.numerics import take
 from jaxbandits_kernels.solvers.samplers import random_argmax
 
@@ -43,10 +43,10 @@ def bellman_class(mdps: Sequence[Any]) -> tuple[np.ndarray, ...]:
             f"bellman_class needs MDPs of one size, but their (steps, states, actions) are {shapes}."
         )
 
-    def backups(mdp: Any, step: int, ahead: np.ndarray) -> list[np.ndarray]:
-        tables = (mdp.model.kernel, mdp.units.conversion(Signal.REWARDS)(mdp.model.values))
-        kernel, rewards = jax.tree.map(lambda stages: stages[step % len(stages)], tables)
-        return [rewards + kernel.expect(table.max(-1)) for table in ahead]
+    def backups(mdp: Any, step: int, next_candidates: np.ndarray) -> list[np.ndarray]:
+        tables = (mdp.model.transitions, mdp.units.conversion(Signal.REWARDS)(mdp.model.values))
+        transitions, rewards = jax.tree.map(lambda stages: stages[step % len(stages)], tables)
+        return [rewards + transitions.expect(table.max(-1)) for table in next_candidates]
 
     steps, *pairs = shapes.pop()
     layers = [np.zeros((1, *pairs))]
@@ -67,7 +67,10 @@ class ValueClassState(NamedTuple):
 
 
 class OverValueClass(OverFiniteClass, PolicyLearner):
-    """A step's test involves only its own candidate and the next step's, so no tuple is ever listed."""
+    """Is optimistic over the tuples of Q functions, one for each step, that pass every step's test.
+
+    A step's test involves only its own candidate and the next step's, so no tuple is ever listed.
+    """
 
     candidates: Any = None
 
@@ -104,14 +107,15 @@ class OverValueClass(OverFiniteClass, PolicyLearner):
         return super().resolve(problem)
 
     @abstractmethod
-    def threshold(self, rounds: Array) -> Array: ...
+    def threshold(self, rounds: Array) -> Array:
+        """The largest statistic that passes the test after this many episodes."""
 
     @abstractmethod
     def violations(self, sums: Any) -> Array:
         """From one step's sums, the statistic of each of its candidates with each of the next step's."""
 
     @abstractmethod
-    def added(self, step: int, sums: Any, visit: Episode, predictions: Array, targets: Array) -> Any:
+    def with_visit(self, step: int, sums: Any, visit: Episode, predictions: Array, targets: Array) -> Any:
         """The sums after one visit. Predictions and targets are scaled so that returns lie in [0, 1]."""
 
     def act(self, state: ValueClassState, context: Array, key: Array) -> Decision:
@@ -121,26 +125,30 @@ class OverValueClass(OverFiniteClass, PolicyLearner):
         for sums in reversed(state.sums):
             worst.insert(0, jnp.maximum(self.violations(sums), onwards[None]))
             onwards = worst[0].min(1)
-        threshold, least = self.threshold(state.episodes), onwards.min()
-        bar = jnp.maximum(threshold, least)
-        values = pick(jnp.asarray(self.candidates[0]).max(-1).T, context)
-        chosen = [random_argmax(key, jnp.where(onwards <= bar, values, -jnp.inf))]
+        threshold = self.threshold(state.episodes)
+        least = onwards.min()
+        limit = jnp.maximum(threshold, least)
+        values = select_row(jnp.asarray(self.candidates[0]).max(-1).T, context)
+        chosen = [random_argmax(key, jnp.where(onwards <= limit, values, -jnp.inf))]
         for step, table in enumerate(worst[:-1], 1):
-            is_kept = take(table, chosen[-1]) <= bar
+            is_kept = take(table, chosen[-1]) <= limit
             chosen.append(random_argmax(jax.random.fold_in(key, step), is_kept.astype(float)))
         policy = [take(greedy(layer), index) for layer, index in zip(self.candidates, chosen, strict=True)]
-        info = {"chosen": jnp.stack(chosen), "survivors": onwards <= bar, "is_empty": least > threshold}
+        info = {"chosen": jnp.stack(chosen), "survivors": onwards <= limit, "is_empty": least > threshold}
         return Decision(jnp.stack(policy), info)
 
     def update(
         self, state: ValueClassState, decision: Decision, feedback: Episode, key: Array
     ) -> ValueClassState:
-        steps, sums = len(self.candidates), []
-        for step, ahead in enumerate([*self.candidates[1:], jnp.zeros_like(self.candidates[0][:1])]):
+        steps = len(self.candidates)
+        sums = []
+        for step, next_candidates in enumerate(
+            [*self.candidates[1:], jnp.zeros_like(self.candidates[0][:1])]
+        ):
             visit = Episode(*(part[step] for part in feedback))
             predictions = at_visit(self.candidates[step], visit)
-            targets = visit.values + pick(jnp.asarray(ahead).max(-1).T, visit.next_states)
-            sums.append(self.added(step, state.sums[step], visit, predictions / steps, targets / steps))
+            targets = visit.values + select_row(jnp.asarray(next_candidates).max(-1).T, visit.next_states)
+            sums.append(self.with_visit(step, state.sums[step], visit, predictions / steps, targets / steps))
         return ValueClassState(state.episodes + 1, tuple(sums))
 
 

@@ -9,8 +9,9 @@ from jax import Array
 
 from jaxbandits.core.corruption import RegretBound
 from jaxbandits.core.errors import InputError
+from jaxbandits.core.module import derived
 from jaxbandits.core.problem import Episode
-from jaxbandits.mdp.base import union_log
+from jaxbandits.mdp.base import log_union_bound
 from jaxbandits.mdp.value_class import OverValueClass, ValueClassState, at_visit
 from jaxbandits.settings.finite_class import ClippedTests, distinct_rows
 
@@ -48,8 +49,8 @@ class VARLin(ClippedTests, OverValueClass):
         Wei, Dann and Zimmert (2022), A model selection approach for corruption robust reinforcement learning.
     """
 
-    # Filled in by `resolve`: for each step, each clip(2^k ⟨φ, ξ⟩) as a (states, actions) table.
-    tests: Any = None
+    # For each step, each clip(2^k ⟨φ, ξ⟩) as a (states, actions) table.
+    tests: tuple[np.ndarray, ...] = derived()
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
         "practical": {"c": 0.4},
         "published": {"c": 200},
@@ -58,17 +59,19 @@ class VARLin(ClippedTests, OverValueClass):
     def resolve(self, problem: Any) -> Self:
         learner = super().resolve(problem).with_levels(problem.horizon)
         problem.check_linear_transitions("VARLin")
-        learner = learner.replace(
+        learner = learner.rebuilt(
             tests=tuple(learner._tests_at(step, problem) for step in range(problem.steps))
         )
         sums = sum(
-            len(tests) * own * ahead
-            for tests, (own, ahead) in zip(learner.tests, self.pair_counts, strict=True)
+            len(tests) * count * following
+            for tests, (count, following) in zip(learner.tests, self.pair_counts, strict=True)
         )
         self.check_size(sums)
         if self.constants == "published":
             size = problem.dimension * problem.steps
-            learner = learner.with_defaults(log_factor=size * union_log(size * problem.horizon, self.delta))
+            learner = learner.with_defaults(
+                log_factor=size * log_union_bound(size * problem.horizon, self.delta)
+            )
         return learner.with_log_factor(sums * problem.horizon)
 
     def _tests_at(self, step: int, problem: Any) -> np.ndarray:
@@ -92,9 +95,10 @@ class VARLin(ClippedTests, OverValueClass):
         return ValueClassState(jnp.int32(0), sums)
 
     def violations(self, sums: tuple[Array, Array]) -> Array:
-        return abs(sums[0][:, :, None] - sums[1][:, None]).max(0)
+        predictions, targets = sums
+        return abs(predictions[:, :, None] - targets[:, None]).max(0)
 
-    def added(
+    def with_visit(
         self, step: int, sums: tuple[Array, Array], visit: Episode, predictions: Array, targets: Array
     ) -> tuple[Array, Array]:
         clipped = at_visit(self.tests[step], visit)

@@ -104,6 +104,8 @@ def cell(table: Array, row: Array, column: Array) -> Array:
 
 
 class _BestPolicies(BestSequence):
+    """Tracks the best sequence of listed policies."""
+
     policies: Array
 
     def update(self, totals: KahanSum, by_action: Any, excess_of: Callable[[Array], Array]) -> KahanSum:
@@ -112,6 +114,8 @@ class _BestPolicies(BestSequence):
 
 
 class _BestMap(Tracker):
+    """Tracks the best of all maps, which plays each context's best arm."""
+
     contexts: int
     actions: int
 

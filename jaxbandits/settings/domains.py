@@ -55,7 +55,8 @@ class ConvexSet(Module, ABC):
         return (super().range_of(name) or FieldRange(FINITE))._replace(is_indirect=True)
 
     def _vector(self, name: str, values: ArrayLike) -> Array:
-        if np.shape(vector := jnp.asarray(values, float)) != (self.size,):
+        vector = jnp.asarray(values, float)
+        if vector.shape != (self.size,):
             raise InputError(f"{name} must have {self.size} coordinates, but has shape {vector.shape}.")
         return vector
 
@@ -88,11 +89,11 @@ class ConvexSet(Module, ABC):
             POSITIVE.check("An eigenvalue of matrix", np.linalg.eigvalsh(np.atleast_2d(matrix))[0])
         if radius is not None:
             POSITIVE.check("radius", radius)
-        offset, matrix = self._vector("point", start) - self.origin, jnp.asarray(matrix, float)
+        offset = self._vector("point", start) - self.origin
+        matrix = jnp.asarray(matrix, float)
         linear = (matrix @ offset if matrix.ndim else matrix * offset) - self._vector("gradient", gradient)
-        return self.origin + self._minimise(
-            matrix, linear, None if radius is None else jnp.asarray(radius, float)
-        )
+        limit = None if radius is None else jnp.asarray(radius, float)
+        return self.origin + self._minimise(matrix, linear, limit)
 
     def _minimise(self, curvature: Array, linear: Array, radius: Array | None) -> Array:
         return quadratic.minimise(type(self)._solve, self, curvature, linear, radius)
@@ -177,6 +178,8 @@ class Movable(ConvexSet):
 
 
 class _Centred(ConvexSet):
+    """`whole`, with its middle as its origin."""
+
     whole: Movable
 
     @property

@@ -13,57 +13,60 @@ from jaxbandits.core.comparators import Tracker
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import static
 from jaxbandits.core.problem import SUM_TOLERANCE, Problem
-from jaxbandits.settings.transitions import Kernel, Moves, few_moves
+from jaxbandits.settings.transitions import Moves, Transitions, moves_if_few
 from jaxbandits_kernels.solvers.numerics import KahanSum, take
 
 # Each copy of an MDP divides its rows by their sums again, which moves their last digits.
 _ROUNDING = 1e-12
 
 
-def step_numbers(steps: int) -> Array:
-    return jnp.arange(steps, dtype=jnp.int32)
+def int32_range(count: int) -> Array:
+    """`jnp.arange` in int32, which stays the type of indices in either precision."""
+    return jnp.arange(count, dtype=jnp.int32)
 
 
-def expected_costs(kernel: Kernel, costs: Array, policy: Array) -> Array:
+def expected_costs(transitions: Transitions, costs: Array, policy: Array) -> Array:
     """The sum of `costs` that `policy` expects along its way, from each first state."""
 
-    def back_up(ahead: Array, step: Array) -> tuple[Array, None]:
-        here, cost, chances = take((kernel, costs, policy), step)
-        return (chances * (cost + here.expect(ahead))).sum(-1), None
+    def back_up(next_values: Array, step: Array) -> tuple[Array, None]:
+        stage, cost, probabilities = take((transitions, costs, policy), step)
+        return (probabilities * (cost + stage.expect(next_values))).sum(-1), None
 
-    return jax.lax.scan(back_up, jnp.zeros(policy.shape[1]), step_numbers(len(policy)), reverse=True)[0]
-
-
-def occupancies(kernel: Kernel, start: Array, policy: Array) -> Array:
-    """The chance of each step, state and action under `policy`."""
-
-    def advance(here: Array, step: Array) -> tuple[Array, Array]:
-        pairs = here[:, None] * take(policy, step)
-        return jax.linear_transpose(take(kernel, step).expect, here)(pairs)[0], pairs
-
-    return jax.lax.scan(advance, jnp.asarray(start), step_numbers(len(policy)))[1]
+    return jax.lax.scan(back_up, jnp.zeros(policy.shape[1]), int32_range(len(policy)), reverse=True)[0]
 
 
-def least_costs(kernel: Kernel, costs: Array, steps: int) -> Array:
+def occupancies(transitions: Transitions, start: Array, policy: Array) -> Array:
+    """The probability of each step, state and action under `policy`."""
+
+    def advance(state_probabilities: Array, step: Array) -> tuple[Array, Array]:
+        pairs = state_probabilities[:, None] * take(policy, step)
+        return jax.linear_transpose(take(transitions, step).expect, state_probabilities)(pairs)[0], pairs
+
+    return jax.lax.scan(advance, jnp.asarray(start), int32_range(len(policy)))[1]
+
+
+def optimal_q(transitions: Transitions, costs: Array, steps: int) -> Array:
     """The optimal Q table, (steps, states, actions), for costs with one stage per step or one for all."""
-    if not is_traced((kernel, costs)):
+    if not is_traced((transitions, costs)):
         tables = [np.zeros(costs.shape[1:])]
         for step in reversed(range(steps)):
-            here, cost = jax.tree.map(lambda stages, step=step: stages[step % len(stages)], (kernel, costs))
-            tables.append(cost + here.expect(tables[-1].min(-1)))
+            stage, cost = jax.tree.map(
+                lambda stages, step=step: stages[step % len(stages)], (transitions, costs)
+            )
+            tables.append(cost + stage.expect(tables[-1].min(-1)))
         return np.stack(tables[:0:-1])  # type: ignore[return-value]
 
-    def back_up(ahead: Array, step: Array) -> tuple[Array, Array]:
-        here, cost = take((kernel, costs), step)
-        table = cost + here.expect(ahead)
+    def back_up(next_values: Array, step: Array) -> tuple[Array, Array]:
+        stage, cost = take((transitions, costs), step)
+        table = cost + stage.expect(next_values)
         return table.min(-1), table
 
-    return jax.lax.scan(back_up, jnp.zeros(costs.shape[1]), step_numbers(steps), reverse=True)[1]
+    return jax.lax.scan(back_up, jnp.zeros(costs.shape[1]), int32_range(steps), reverse=True)[1]
 
 
-def gaps_of(kernel: Kernel, losses: Array, steps: int) -> Array:
+def optimality_gaps(transitions: Transitions, losses: Array, steps: int) -> Array:
     """Q*(s, a) − V*(s) at each step. A policy's regret is the expected sum of these along its way."""
-    table = least_costs(kernel, losses, steps)
+    table = optimal_q(transitions, losses, steps)
     return table - table.min(-1, keepdims=True)
 
 
@@ -77,7 +80,7 @@ class EpisodeGaps(NamedTuple):
 class BestPolicy(Tracker):
     """Sums the gaps of the episodes that began in each first state, and plans against those sums."""
 
-    transitions: Kernel
+    transitions: Transitions
     starts: tuple[int, ...] = static()
     shape: tuple[int, ...] = static()
 
@@ -92,7 +95,8 @@ class BestPolicy(Tracker):
 
     def total(self, totals: KahanSum) -> KahanSum:
         def least(start: tuple[Array, Array]) -> Array:
-            return take(least_costs(self.transitions, start[1], self.shape[0])[0], start[0]).min()
+            first_state, gaps = start
+            return take(optimal_q(self.transitions, gaps, self.shape[0])[0], first_state).min()
 
         best = jax.lax.map(least, (jnp.array(self.starts, jnp.int32), totals.high + totals.low)).sum()
         return KahanSum(best, jnp.zeros_like(best))
@@ -107,7 +111,7 @@ class EpisodicProblem(Problem, kw_only=True):
         starts: The states of the first layer.
         features: (stages, states, actions, d), in which every policy's Q is linear. None means one-hot.
         linear_transitions: Whether the transitions are linear in the features too.
-        transitions: The true kernel, for a simulator or a baseline that knows it. None if it changes.
+        transitions: The true ones, for a simulator or a baseline that knows them. None if they change.
         moves: Which entries of a table of counts can be other than zero. It saves work, and changes no play.
     """
 
@@ -116,7 +120,7 @@ class EpisodicProblem(Problem, kw_only=True):
     starts: tuple[int, ...] = static(kw_only=True)
     features: Any = None
     linear_transitions: bool = True
-    transitions: Kernel | None = None
+    transitions: Transitions | None = None
     moves: Moves = static(default=None, kw_only=True)
 
     @property
@@ -131,7 +135,7 @@ class EpisodicProblem(Problem, kw_only=True):
     def admits(self, play: Array) -> Array:
         return ((play >= 0).all(-1) & (abs(play.sum(-1) - 1) < SUM_TOLERANCE)).all()
 
-    def known_transitions(self, user: str) -> Kernel:
+    def known_transitions(self, user: str) -> Transitions:
         if self.transitions is None:
             raise InputError(f"{user} needs transitions and a start that never change, but this MDP's do.")
         return self.transitions
@@ -154,14 +158,14 @@ class EpisodicProblem(Problem, kw_only=True):
     def shared_with(self, other: Problem) -> Problem | None:
         if not isinstance(other, EpisodicProblem) or self.mix_shape != other.mix_shape:
             return None
-        if not _same(self.features, other.features):
+        if not _are_equal(self.features, other.features):
             return None
         is_sparse = self.moves is not None and other.moves is not None
-        moves = few_moves([*(self.moves or ()), *(other.moves or ())], self.states) if is_sparse else None
-        is_fixed = _same((self.transitions, self.start), (other.transitions, other.start))
+        moves = moves_if_few([*(self.moves or ()), *(other.moves or ())], self.states) if is_sparse else None
+        is_fixed = _are_equal((self.transitions, self.start), (other.transitions, other.start))
         return self.replace(
             homogeneous=self.homogeneous and other.homogeneous,
-            start=self.start if _same(self.start, other.start) else (self.start + other.start) / 2,
+            start=self.start if _are_equal(self.start, other.start) else (self.start + other.start) / 2,
             members=self.members | other.members,
             starts=tuple(sorted({*self.starts, *other.starts})),
             linear_transitions=self.linear_transitions and other.linear_transitions,
@@ -170,9 +174,10 @@ class EpisodicProblem(Problem, kw_only=True):
         )
 
 
-def _same(first: Any, second: Any) -> bool:
+def _are_equal(first: Any, second: Any) -> bool:
     """Whether two trees of arrays are known to be equal but for rounding. One stage stands for all stages."""
-    (ours, our_form), (theirs, their_form) = jax.tree.flatten(first), jax.tree.flatten(second)
+    ours, our_form = jax.tree.flatten(first)
+    theirs, their_form = jax.tree.flatten(second)
     return str(our_form) == str(their_form) and all(
         one is other
         or (

@@ -7,7 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, Interval, is_traced, namespace, whole_number
+from jaxbandits.core.checks import (
+    NON_NEGATIVE,
+    POSITIVE,
+    POSITIVE_PROBABILITY,
+    is_traced,
+    namespace,
+    whole_number,
+)
 from jaxbandits.core.corruption import RegretBound
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.ignored import GIVEN, Ignored
@@ -20,9 +27,11 @@ _DIGITS = 12
 
 
 class OverFiniteClass(WithConstants, kw_only=True):
+    """The constants of a learner that keeps the candidates which pass a test."""
+
     c: float = real(NON_NEGATIVE, default=None)
     corruption: float = real(NON_NEGATIVE, default=0.0)
-    delta: float = real(Interval(0, 1, open=True), default=0.05, indirect=True)
+    delta: float = real(POSITIVE_PROBABILITY, default=0.05, indirect=True)
     log_factor: float = real(POSITIVE, default=None)
     constants: str = "practical"
     overridden = (Ignored("delta", log_factor=GIVEN),)
@@ -76,7 +85,7 @@ class ClippedTests(OverFiniteClass, kw_only=True):
             )
         count, size = candidates.shape
         self.check_size(count * (count - 1) // 2 * (self.levels + 1) * max(count, size))
-        first, second = np.triu_indices(count, int(count > 1))
+        first, second = np.triu_indices(count, 1 if count > 1 else 0)
         differences = (candidates[first] - candidates[second]).round(_DIGITS)
         return np.kron(2.0 ** np.arange(self.levels + 1)[:, None], differences)
 

@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxbandits.core.checks import FINITE, POSITIVE, float_array, is_traced
 from jaxbandits.core.errors import InputError
+from jaxbandits.core.module import derived
 from jaxbandits.settings.domains import Movable
 from jaxbandits_kernels.solvers import quadratic
 
@@ -20,7 +21,6 @@ class Polytope(Movable):
 
     Args:
         normals: A faces × dimension array. Each row, with its offset, is stored scaled to unit length.
-        landmarks: Computed: the rows are `origin`, `centre`, two corners of the bounding box, and `middle`.
 
     Example:
         >>> triangle = jb.domains.Polytope(normals=[[-1, 0], [0, -1], [1, 1]], offsets=[1, 1, 1])
@@ -28,12 +28,14 @@ class Polytope(Movable):
 
     normals: Any
     offsets: Any
-    landmarks: Any = None
+    # The rows are `origin`, `centre`, two corners of the bounding box, and `middle`.
+    landmarks: np.ndarray = derived()
 
     def __post_init__(self) -> None:
         if is_traced(self):
             raise InputError("A Polytope cannot be made from traced values. Make it outside jit and grad.")
-        normals, offsets = float_array("normals", self.normals, 2), float_array("offsets", self.offsets, 1)
+        normals = float_array("normals", self.normals, 2)
+        offsets = float_array("offsets", self.offsets, 1)
         if len(normals) != len(offsets):
             raise InputError(f"Polytope has {len(normals)} rows of normals, but {len(offsets)} offsets.")
         lengths = np.linalg.norm(normals, axis=1)
@@ -73,7 +75,8 @@ class Polytope(Movable):
     def _lowest(self, direction: Array) -> Array:
         """Long projected steps, which on a polytope come to rest at a minimum after finitely many."""
         direction = jax.lax.stop_gradient(direction)
-        eps, largest = float(jnp.finfo(direction.dtype).eps), abs(direction).max()
+        eps = float(jnp.finfo(direction.dtype).eps)
+        largest = abs(direction).max()
         direction /= jnp.where(largest > 0, largest, 1)
 
         def descend(start: Array, length: Array) -> tuple[Array, None]:
@@ -82,8 +85,9 @@ class Polytope(Movable):
                 return (moved > 64 * eps * (length + self.reach)) & (steps < _MOST_PROXIMAL_STEPS)
 
             def advance(search: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-                point = self.step(search[2], length * direction, 1.0)
-                return search[0] + 1, abs(search[2] - point).max(), point
+                steps, _, previous = search
+                point = self.step(previous, length * direction, 1.0)
+                return steps + 1, abs(previous - point).max(), point
 
             steps, _, point = jax.lax.while_loop(is_moving, advance, (jnp.int32(0), length + jnp.inf, start))
             return jnp.where(steps < _MOST_PROXIMAL_STEPS, point, jnp.nan), None
@@ -100,8 +104,10 @@ def _landmarks(normals: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     from scipy.optimize import linprog, nnls  # slow to import
 
     # The solver's tolerances are absolute, so it works on a polytope of about unit size.
-    size, scale = normals.shape[1], np.median(abs(offsets[offsets != 0])) if offsets.any() else 1.0
-    offsets, last = offsets / scale, np.eye(size + 1)[-1]
+    size = normals.shape[1]
+    scale = np.median(abs(offsets[offsets != 0])) if offsets.any() else 1.0
+    offsets = offsets / scale
+    last = np.eye(size + 1)[-1]
     with_radius = np.column_stack([normals, np.ones(len(normals))])
     ball = linprog(-last, with_radius, offsets, bounds=[(None, None)] * size + [(None, 1e6)]).x
     if ball[-1] < -1e-9:
@@ -122,5 +128,6 @@ def _landmarks(normals: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         residual = system @ nnls(system, last)[0] - last
         return point - residual[:-1] / residual[-1]
 
-    origin, middle = nearest(np.zeros(size), 0), nearest(corners.mean(0), ball[-1] / 2)
+    origin = nearest(np.zeros(size), 0)
+    middle = nearest(corners.mean(0), ball[-1] / 2)
     return scale * np.vstack([origin, ball[:-1], corners, middle])

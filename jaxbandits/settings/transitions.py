@@ -1,7 +1,7 @@
 """The transition probabilities of an MDP, in the forms that are quickest to compute with.
 
-Their arrays have a first axis of one stage per step, or of one stage for all steps. `take(kernel, step)`
-gives one step's, which is what `expect` and `sample` work on.
+Their arrays have a first axis of one stage per step, or of one stage for all steps. The methods `expect` and
+`sample` work on one step's, which `take(transitions, step)` gives.
 """
 
 from abc import ABC, abstractmethod
@@ -24,7 +24,7 @@ Moves = tuple[int, ...] | None
 """Every difference, next state − state, that can occur. None if a full table is as small."""
 
 
-def pick(table: Array, index: Array) -> Array:
+def select_row(table: Array, index: Array) -> Array:
     """Row `index` of `table`, where each run has its own index."""
     if len(table) > FEW_ROWS:
         return take(table, index)
@@ -34,7 +34,7 @@ def pick(table: Array, index: Array) -> Array:
     return row
 
 
-def masked_take(tree: Any, index: Array) -> Any:
+def take_by_mask(tree: Any, index: Array) -> Any:
     """`take` of a large row among few, as one pass over them all rather than a gather of each entry."""
 
     def choose(rows: Array) -> Array:
@@ -44,25 +44,28 @@ def masked_take(tree: Any, index: Array) -> Any:
     return jax.tree.map(choose, tree)
 
 
-def pick_pair(table: Array, state: Array, action: Array) -> Array:
+def select_entry(table: Array, state: Array, action: Array) -> Array:
     """`table[state, action]`, where each run has its own pair."""
     if len(table) > FEW_ROWS:
         return take(table.reshape(-1, *table.shape[2:]), state * table.shape[1] + action)
-    return pick(pick(table, state), action)
+    return select_row(select_row(table, state), action)
 
 
 def quantile(weights: Array, fraction: Array) -> Array:
     """`categorical_from` for weights that are known to be valid, in a third of its steps."""
-    running = jnp.cumsum(weights)
-    return (running[:-1] <= fraction * running[-1]).sum(dtype=jnp.int32)
+    cumulative = jnp.cumsum(weights)
+    return (cumulative[:-1] <= fraction * cumulative[-1]).sum(dtype=jnp.int32)
 
 
-def few_moves(moves: Any, states: int) -> Moves:
+def moves_if_few(moves: Any, states: int) -> Moves:
+    """The distinct `moves`, or None if they are too many to make a table smaller."""
     distinct = tuple(np.unique(moves).tolist())
     return distinct if len(distinct) <= min(_MOST_MOVES, states / 2) else None
 
 
-class Kernel(Module, ABC):
+class Transitions(Module, ABC):
+    """P(s′ | s, a)."""
+
     @abstractmethod
     def expect(self, values: Array) -> Array:
         """The mean of the next state's value, for each state and action."""
@@ -76,14 +79,15 @@ class Kernel(Module, ABC):
         """The probabilities as a table whose last axes are (states, actions, states)."""
 
     def moves(self) -> Moves:
+        """The moves that have some probability, if they are known and few."""
         return None
 
-    def stored_by(self, moves: Moves) -> "Kernel":
-        """The same kernel in its quickest form, given that it makes no other moves."""
+    def stored_for(self, moves: Moves) -> "Transitions":
+        """The same transitions in their quickest form, given that they make no other moves."""
         return self
 
 
-class Tabulated(Kernel):
+class TransitionTable(Transitions):
     """Entry (s, a, k) is the weight of state s + offsets[k], or of state k if there are no offsets."""
 
     table: Any
@@ -92,7 +96,9 @@ class Tabulated(Kernel):
     def expect(self, values: Array) -> Array:
         if self.offsets is None:
             return (self.table * values[None, None]).sum(-1)
-        before, after, xp = max(0, -self.offsets[0]), max(0, self.offsets[-1]), namespace(values)
+        before = max(0, -self.offsets[0])
+        after = max(0, self.offsets[-1])
+        xp = namespace(values)
         padded = xp.concatenate([xp.zeros(before, values.dtype), values, xp.zeros(after, values.dtype)])
         first, *others = (
             self.table[..., slot] * padded[before + offset :][: len(values), None]
@@ -101,10 +107,11 @@ class Tabulated(Kernel):
         return sum(others, first)
 
     def sample(self, state: Array, action: Array, fraction: Array) -> Array:
-        slot = quantile(pick_pair(self.table, state, action), fraction)
-        return slot if self.offsets is None else state + pick(jnp.array(self.offsets, jnp.int32), slot)
+        slot = quantile(select_entry(self.table, state, action), fraction)
+        return slot if self.offsets is None else state + select_row(jnp.array(self.offsets, jnp.int32), slot)
 
     def slot_of(self, state: Array, next_state: Array) -> Array:
+        """The k at which the table holds this transition."""
         if self.offsets is None:
             return next_state
         return sum((next_state - state > offset for offset in self.offsets[:-1]), jnp.zeros_like(state))
@@ -119,41 +126,44 @@ class Tabulated(Kernel):
         if self.offsets is not None or is_traced(self):
             return self.offsets
         states, next_states = np.nonzero(self.table.any((0, 2)))
-        return few_moves(next_states - states, self.table.shape[1])
+        return moves_if_few(next_states - states, self.table.shape[1])
 
-    def stored_by(self, moves: Moves) -> Kernel:
+    def stored_for(self, moves: Moves) -> Transitions:
         if moves == self.offsets:
             return self
         table = self.dense()
         if moves is None:
-            return Tabulated(table)
+            return TransitionTable(table)
         states = np.arange(table.shape[1])
         targets = (states[:, None] + np.array(moves)[None])[None, :, None]
         inside = targets.clip(0, states[-1])
-        return Tabulated(namespace(table).take_along_axis(table, inside, -1) * (inside == targets), moves)
+        return TransitionTable(
+            namespace(table).take_along_axis(table, inside, -1) * (inside == targets), moves
+        )
 
 
-class Factored(Kernel):
+class FactoredTransitions(Transitions):
     """P(s′ | s, a) = ⟨features[s, a], measures[:, s′]⟩, which is never multiplied out."""
 
     features: Array
     measures: Array
     # The measures' running sums over the states, (states, d).
-    running: Array
+    cumulative: Array
 
     @classmethod
-    def of(cls, features: Array, measures: Array) -> "Factored":
+    def of(cls, features: Array, measures: Array) -> "FactoredTransitions":
         return cls(features, measures, measures.cumsum(-1).swapaxes(-1, -2))
 
     def expect(self, values: Array) -> Array:
         return self.features @ (self.measures @ values)
 
     def sample(self, state: Array, action: Array, fraction: Array) -> Array:
-        vector, last = pick_pair(self.features, state, action), len(self.running) - 1
-        level = fraction * (self.running[last] @ vector)
+        vector = select_entry(self.features, state, action)
+        last = len(self.cumulative) - 1
+        level = fraction * (self.cumulative[last] @ vector)
 
         def bisect(found: Array, stride: Array) -> tuple[Array, None]:
-            is_beyond = take(self.running, found + stride - 1) @ vector <= level
+            is_beyond = take(self.cumulative, found + stride - 1) @ vector <= level
             return jnp.where(is_beyond, found + stride, found), None
 
         strides = jnp.array([2**power for power in reversed(range(last.bit_length()))], jnp.int32)

@@ -95,10 +95,14 @@ def with_checked_features(name: str, model: Model, units: Units) -> Model:
 
     Q is a polynomial in the policy, so it is linear for all policies if it is for a random one.
     """
-    if model.features is None or is_traced((model.kernel, model.values, model.features)):
+    if model.features is None or is_traced((model.transitions, model.values, model.features)):
         return model
     random, is_linear = np.random.default_rng(0), True
-    tables = (model.features, model.kernel.dense(), (model.values - units.low) / (units.high - units.low))
+    tables = (
+        model.features,
+        model.transitions.dense(),
+        (model.values - units.low) / (units.high - units.low),
+    )
     ahead = np.zeros(model.values.shape[1])
     for step in reversed(range(model.steps)):
         features, transitions, values = (table[step % len(table)] for table in tables)

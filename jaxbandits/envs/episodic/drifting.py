@@ -27,8 +27,10 @@ class _DriftingWorld(ChosenWorld):
     def current(self, state: None, draws: Draws) -> MDPWorld:
         turn = draws.t.astype(float) / self.duration % 2
         share = jnp.minimum(turn, 2 - turn)
-        start, kernel, values = jax.tree.map(lambda first, last: first + share * (last - first), *self.ends)
-        model = Model(start, kernel, values, self.problem.steps, self.noise)
+        start, transitions, values = jax.tree.map(
+            lambda first, last: first + share * (last - first), *self.ends
+        )
+        model = Model(start, transitions, values, self.problem.steps, self.noise)
         return model.world(self.problem, self.units, self.convert)
 
 

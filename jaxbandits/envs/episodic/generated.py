@@ -11,8 +11,8 @@ from jaxbandits.core.module import real, static
 from jaxbandits.core.units import Units
 from jaxbandits.envs.episodic.arrays import check_size
 from jaxbandits.envs.episodic.model import Model, StationaryMDP
-from jaxbandits.settings.episodic import gaps_of
-from jaxbandits.settings.transitions import Tabulated
+from jaxbandits.settings.episodic import optimality_gaps
+from jaxbandits.settings.transitions import TransitionTable
 
 _LEAST = {"states": 2, "actions": 2, "dimension": 2, "steps": 1, "seed": 0, "value_seed": 0}
 
@@ -65,7 +65,7 @@ class RiverSwim(GeneratedMDP):
         left[0, 0], right[0, :2], right[-1, -2:] = 1, (0.4, 0.6), (0.4, 0.6)
         rewards = np.zeros((1, self.states, 2))
         rewards[0, 0, 0], rewards[0, -1, 1] = 0.005, 1
-        return Model(stay[0], Tabulated(np.stack([left, right], 1)[None]), rewards, self.steps)
+        return Model(stay[0], TransitionTable(np.stack([left, right], 1)[None]), rewards, self.steps)
 
 
 class RandomMDP(GeneratedMDP):
@@ -107,8 +107,10 @@ class RandomMDP(GeneratedMDP):
 
     def _build(self) -> Model:
         random, for_values = self._generators(self.seed, self.value_seed)
-        kernel = Tabulated(random.dirichlet(np.full(self.states, self.concentration), self._pairs))
-        return Model(np.eye(self.states)[0], kernel, for_values.random(self._pairs), self.steps, self.noise)
+        transitions = TransitionTable(random.dirichlet(np.full(self.states, self.concentration), self._pairs))
+        return Model(
+            np.eye(self.states)[0], transitions, for_values.random(self._pairs), self.steps, self.noise
+        )
 
 
 class CombinationLock(GeneratedMDP):
@@ -145,9 +147,9 @@ class CombinationLock(GeneratedMDP):
         is_right = on_path * (np.arange(self.actions)[None] == self.combination[:, None])[:, None]
         is_last = (np.arange(self.steps) == self.steps - 1)[:, None, None]
         stays = is_right * (1 - self.slip)
-        kernel = Tabulated(namespace(self).stack([stays, 1 - stays], -1))
+        transitions = TransitionTable(namespace(self).stack([stays, 1 - stays], -1))
         rewards = is_right * is_last + (on_path - is_right) * self.decoy
-        return Model(on_path.ravel(), kernel, rewards, self.steps, self.noise)
+        return Model(on_path.ravel(), transitions, rewards, self.steps, self.noise)
 
 
 class SmallLossMDP(GeneratedMDP):
@@ -174,7 +176,7 @@ class SmallLossMDP(GeneratedMDP):
 
     def _build(self) -> Model:
         model = self.base.model
-        gaps = gaps_of(model.kernel, self.base.units.as_losses(model.values), model.steps)
+        gaps = optimality_gaps(model.transitions, self.base.units.as_losses(model.values), model.steps)
         # Where all actions are equally good, the gaps are rounding, and must not be scaled up.
         rounding = 16 * model.steps * np.finfo(gaps.dtype).eps * abs(model.values).max()
         gaps = gaps * (gaps > rounding)

@@ -19,7 +19,7 @@ from jaxbandits.envs.episodic.arrays import (
 )
 from jaxbandits.envs.episodic.generated import GeneratedMDP
 from jaxbandits.envs.episodic.model import Model
-from jaxbandits.settings.transitions import Factored
+from jaxbandits.settings.transitions import FactoredTransitions
 
 
 class LinearMDP(ArrayMDP, kw_only=True):
@@ -84,9 +84,9 @@ class LinearMDP(ArrayMDP, kw_only=True):
         )
 
     def _build(self) -> Model:
-        kernel = Factored.of(staged(self.features, 3), staged(self.measures, 2))
+        transitions = FactoredTransitions.of(staged(self.features, 3), staged(self.measures, 2))
         values = staged(self._dot(self.values), 2)
-        return Model(self.start, kernel, values, self.steps, self.noise, kernel.features)
+        return Model(self.start, transitions, values, self.steps, self.noise, transitions.features)
 
 
 class LowRankMDP(GeneratedMDP):

@@ -31,7 +31,9 @@ class MixedMDP(Environment):
         (first_name, first), owner = next(iter(self.parts.items())), type(self).__name__
         for name, part in self.parts.items():
             check_stationary(f"{owner}'s {name}", part)
-            forms = [(each.units.kind, each.model.noise, type(each.model.kernel)) for each in (first, part)]
+            forms = [
+                (each.units.kind, each.model.noise, type(each.model.transitions)) for each in (first, part)
+            ]
             if forms[0] != forms[1] or not first.problem("episodic", 1).shared_with(
                 part.problem("episodic", 1)
             ):

@@ -16,8 +16,14 @@ from jaxbandits.core.problem import Episode, Problem, Setting
 from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Conversion, Units
 from jaxbandits.envs.coins import Coins
-from jaxbandits.settings.episodic import EpisodeGaps, EpisodicProblem, expected_costs, gaps_of, step_numbers
-from jaxbandits.settings.transitions import Kernel, pick, pick_pair, quantile
+from jaxbandits.settings.episodic import (
+    EpisodeGaps,
+    EpisodicProblem,
+    expected_costs,
+    int32_range,
+    optimality_gaps,
+)
+from jaxbandits.settings.transitions import Transitions, quantile, select_entry, select_row
 from jaxbandits_kernels.solvers.numerics import take
 from jaxbandits_kernels.solvers.samplers import uniform_from
 
@@ -30,7 +36,7 @@ class MDPWorld(World):
 
     start: Array
     starts: tuple[int, ...] = static()
-    kernel: Kernel
+    transitions: Transitions
     values: Array
     coins: Coins | None
     limits: tuple[float, float]
@@ -43,18 +49,18 @@ class MDPWorld(World):
 
     def episode(self, first: Array, policy: Array, draws: Draws) -> Episode:
         def walk(here: Array, step: Array) -> tuple[Array, Episode]:
-            kernel, chances, outcomes = take((self.kernel, policy, (self.values, self.coins)), step)
-            chosen = quantile(pick(chances, here), uniform_from(draws.bits(3 * step + _ACTION)))
-            there = kernel.sample(here, chosen, uniform_from(draws.bits(3 * step + _TRANSITION)))
-            value, coin = jax.tree.map(lambda table: pick_pair(table, here, chosen), outcomes)
+            transitions, chances, outcomes = take((self.transitions, policy, (self.values, self.coins)), step)
+            chosen = quantile(select_row(chances, here), uniform_from(draws.bits(3 * step + _ACTION)))
+            there = transitions.sample(here, chosen, uniform_from(draws.bits(3 * step + _TRANSITION)))
+            value, coin = jax.tree.map(lambda table: select_entry(table, here, chosen), outcomes)
             if coin is not None:
                 value = jnp.where(coin.toss(draws.bits(3 * step + _VALUE)), self.limits[1], self.limits[0])
             return there, Episode(here, chosen, value, there)
 
-        return jax.lax.scan(walk, first, step_numbers(len(policy)))[1]
+        return jax.lax.scan(walk, first, int32_range(len(policy)))[1]
 
     def excess(self, first: Array, policy: Array) -> Array:
-        return take(expected_costs(self.kernel, self.gaps, policy), first)
+        return take(expected_costs(self.transitions, self.gaps, policy), first)
 
     def step(self, state: Any, context: Array, action: Array, draws: Draws) -> tuple[Any, Outcome]:
         gaps: Any = EpisodeGaps(context, self.gaps)
@@ -65,7 +71,7 @@ class Model(NamedTuple):
     """An MDP's checked arrays, in the user's units, with a first axis of stages."""
 
     start: Any
-    kernel: Kernel
+    transitions: Transitions
     values: Any
     steps: int
     noise: str = "none"
@@ -79,41 +85,41 @@ class Model(NamedTuple):
         sizes = np.full(self.steps, states) if self.layer_sizes is None else np.array(self.layer_sizes)
         members = np.arange(states) < sizes[:, None]
         members[0] &= is_traced(self.start) or self.start > 0
-        moves = self.kernel.moves()
+        moves = self.transitions.moves()
         return EpisodicProblem(
             "episodic",
             horizon,
             actions,
             states,
             self.steps,
-            homogeneous=all(len(table) == 1 for table in jax.tree.leaves((self.kernel, self.values))),
+            homogeneous=all(len(table) == 1 for table in jax.tree.leaves((self.transitions, self.values))),
             start=self.start,
             members=members,
             starts=tuple(np.flatnonzero(members[0]).tolist()),
             features=self.features,
             linear_transitions=self.linear_transitions,
-            transitions=self.kernel.stored_by(moves),
+            transitions=self.transitions.stored_for(moves),
             moves=moves,
         )
 
-    def tables(self, problem: EpisodicProblem) -> tuple[Kernel, Any]:
+    def tables(self, problem: EpisodicProblem) -> tuple[Transitions, Any]:
         """The kernel and the values, in the form that every model of this problem shares."""
         stages = 1 if problem.homogeneous else self.steps
         return jax.tree.map(
             lambda table: namespace(table).broadcast_to(table, (stages, *table.shape[1:])),
-            (self.kernel.stored_by(problem.moves), self.values),
+            (self.transitions.stored_for(problem.moves), self.values),
         )
 
     def world(self, problem: EpisodicProblem, units: Units, convert: Conversion) -> MDPWorld:
-        kernel, values = self.tables(problem)
+        transitions, values = self.tables(problem)
         return MDPWorld(
             self.start,
             problem.starts,
-            kernel,
+            transitions,
             convert(values),
             Coins.of((values - units.low) / (units.high - units.low)) if self.noise == "bernoulli" else None,
             (convert(units.low), convert(units.high)),
-            gaps_of(kernel, units.as_losses(values), self.steps),
+            optimality_gaps(transitions, units.as_losses(values), self.steps),
         )
 
 
@@ -143,6 +149,10 @@ class StationaryMDP(Environment):
         from jaxbandits.envs.episodic.tabular import TabularMDP
 
         model, units = self.model, self.units
-        tables = {"transitions": model.kernel.dense(), units.kind: model.values, "features": model.features}
+        tables = {
+            "transitions": model.transitions.dense(),
+            units.kind: model.values,
+            "features": model.features,
+        }
         tables = jax.tree.map(lambda table: table[0] if len(table) == 1 else table, tables)
         return TabularMDP(**tables, steps=model.steps, start=model.start, bounds=units[1:], noise=model.noise)

@@ -14,7 +14,7 @@ from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Conversion
 from jaxbandits.envs.episodic.mixed import ChosenWorld, MixedMDP
 from jaxbandits.envs.episodic.model import MDPWorld, StationaryMDP
-from jaxbandits.settings.transitions import masked_take
+from jaxbandits.settings.transitions import take_by_mask
 from jaxbandits_kernels.solvers.numerics import in_batch, take
 
 
@@ -74,7 +74,7 @@ class _AdaptiveWorld(ChosenWorld):
         return jnp.zeros(len(self.stacked.gaps))
 
     def current(self, state: Array, draws: Draws) -> MDPWorld:
-        return masked_take(self.stacked, jnp.argmax(state))
+        return take_by_mask(self.stacked, jnp.argmax(state))
 
     def step(self, state: Array, context: Array, action: Array, draws: Draws) -> tuple[Array, Outcome]:
         regrets = self.discount * state + in_batch(lambda world: world.excess(context, action), self.stacked)

@@ -16,7 +16,7 @@ from jaxbandits.envs.episodic.arrays import (
     with_checked_features,
 )
 from jaxbandits.envs.episodic.model import Model
-from jaxbandits.settings.transitions import Tabulated
+from jaxbandits.settings.transitions import TransitionTable
 
 
 class _TableMDP(ArrayMDP, kw_only=True):
@@ -66,8 +66,8 @@ class TabularMDP(_TableMDP, kw_only=True):
 
     def _build(self) -> Model:
         features = None if self.features is None else staged(self.features, 3)
-        kernel = Tabulated(staged(self.transitions, 3))
-        model = Model(self.start, kernel, staged(self.values, 2), self.steps, self.noise, features)
+        transitions = TransitionTable(staged(self.transitions, 3))
+        model = Model(self.start, transitions, staged(self.values, 2), self.steps, self.noise, features)
         return with_checked_features("TabularMDP's features", model, self.units)
 
 
@@ -132,7 +132,9 @@ class LayeredMDP(_TableMDP, kw_only=True):
             return xp.stack([layer[xp.arange(states).clip(max=len(layer) - 1)] for layer in layers])
 
         to_the_end = xp.ones((*self.values[-1].shape, 1))
-        kernel = Tabulated(stacked(map(widened, (*self.transitions, to_the_end))))
+        transitions = TransitionTable(stacked(map(widened, (*self.transitions, to_the_end))))
         features = None if self.features is None else stacked(self.features)
-        model = Model(widened(self.start), kernel, stacked(self.values), len(sizes), self.noise, features)
+        model = Model(
+            widened(self.start), transitions, stacked(self.values), len(sizes), self.noise, features
+        )
         return with_checked_features("LayeredMDP's features", model._replace(layer_sizes=sizes), self.units)
