@@ -1,9 +1,9 @@
 import pytest
 
-from jaxbandits_kernels.fused import planning
+from jaxbandits_kernels.fused import analysis
 
 
 @pytest.fixture(params=["unrolled", "looped"])
 def both_lowerings(request, monkeypatch):
     if request.param == "looped":
-        monkeypatch.setattr(planning, "UNROLL_LIMIT", 2)
+        monkeypatch.setattr(analysis, "UNROLL_LIMIT", 2)

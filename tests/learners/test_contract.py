@@ -5,7 +5,7 @@ import pytest
 
 import jaxbandits as jb
 from jaxbandits.reductions import Restart
-from jaxbandits_kernels.fused.planning import UNROLL_LIMIT
+from jaxbandits_kernels.fused.analysis import UNROLL_LIMIT
 from tests.marks import slow_except
 
 FAMILIES = (jb.experts, jb.olo, jb.bandits, jb.contextual, jb.linear, jb.mdp)

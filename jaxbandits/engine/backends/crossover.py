@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxbandits.engine.backends.fused import Programs, trace_programs
 from jaxbandits.engine.backends.interface import Form
-from jaxbandits_kernels.fused import planning
+from jaxbandits_kernels.fused import analysis
 from jaxbandits_kernels.fused.cpu import vector_bits
 
 # Until a GPU is full, its time is that of one thread's run. In that time, a core plays this many vector
@@ -33,5 +33,5 @@ def gpu_is_faster(form: Form, runs: int, threads: int) -> bool:
 @lru_cache(maxsize=256)
 def _round_cost(programs: Programs) -> tuple[int, bool]:
     program = programs.advance.program
-    largest = planning.largest_array(program)
-    return planning.work(program) + largest, largest > planning.UNROLL_LIMIT
+    largest = analysis.largest_array(program)
+    return analysis.work(program) + largest, largest > analysis.UNROLL_LIMIT

@@ -23,15 +23,18 @@ def unsigned_bits(x: Value) -> Value:
 
 
 def convert(x: Value, dtype: DTypeLike) -> Value:
-    """Floats saturate on the way to integers, and NaN becomes 0."""
-    source, target, code = x.dtype, np.dtype(dtype), x.code
+    """`x` in another type. Floats saturate on the way to integers, and NaN becomes 0."""
+    code = x.code
+    source = x.dtype
+    target = np.dtype(dtype)
     if source == target:
         return x
     if target == BOOL:
         return x.differs(0)
     if source.kind == "f" and target.kind != "f":
         # LLVM's own saturating conversion goes lane by lane on x86.
-        limits, whole = np.iinfo(target.name), x.cast("fptosi" if target.kind == "i" else "fptoui", target)
+        limits = np.iinfo(target.name)
+        whole = x.cast("fptosi" if target.kind == "i" else "fptoui", target)
         whole = select(
             x <= float(limits.min), limits.min, select(x >= float(limits.max + 1), limits.max, whole)
         )
@@ -108,17 +111,19 @@ def _shift_fits(bits: Value) -> Value:
     return unsigned_bits(bits) < 8 * bits.dtype.itemsize
 
 
-def _count(bits: Value) -> Value:
-    """Masked, or LLVM's NVPTX target would drop the range check and read only the low 32 bits."""
+def _shift_count(bits: Value) -> Value:
+    # Without the mask, LLVM's NVPTX target drops the range check and reads only the low 32 bits.
     return bits & 63 if bits.dtype.itemsize == 8 else bits
 
 
 def shift_left(x: Value, bits: Value) -> Value:
-    return select(_shift_fits(bits), x << _count(bits), 0)
+    return select(_shift_fits(bits), x << _shift_count(bits), 0)
 
 
 def shift_right_logical(x: Value, bits: Value) -> Value:
-    return select(_shift_fits(bits), unsigned_bits(x) >> unsigned_bits(_count(bits)), 0).bitcast(x.dtype)
+    return select(_shift_fits(bits), unsigned_bits(x) >> unsigned_bits(_shift_count(bits)), 0).bitcast(
+        x.dtype
+    )
 
 
 def shift_right_arithmetic(x: Value, bits: Value) -> Value:
@@ -160,8 +165,10 @@ def next_after(x: Value, towards: Value) -> Value:
 
 def from_c_library(name: str, *operands: Value) -> Value:
     """Call the C maths library once per lane: exact but slow, for functions that rounds seldom use."""
-    code, dtype = operands[0].code, operands[0].dtype
-    function, scalar = name + "f" * (dtype.itemsize == 4), scalar_type(dtype)
+    code = operands[0].code
+    dtype = operands[0].dtype
+    function = f"{name}f" if dtype.itemsize == 4 else name
+    scalar = scalar_type(dtype)
     if not any(operand.varying for operand in operands):
         return code.pure(dtype, False, code.call_text(scalar, function, *operands), *operands)
     result = code.splat(operands[0].like(0))

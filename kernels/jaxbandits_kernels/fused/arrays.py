@@ -1,14 +1,15 @@
 """The forms of an array in a fused program.
 
 A small array is a NumPy object array of values, so shape operations on it cost nothing. One that is
-carried round a loop, or indexed at run time, may be a `Buffer`. A large one is that, or a `Stream`.
+carried round a loop, or indexed at run time, may be a `Buffer` in memory. A large one is a `Buffer` or a
+`LazyArray`.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -27,13 +28,16 @@ from jaxbandits_kernels.fused.ir import (
     select,
     too_large,
 )
-from jaxbandits_kernels.fused.streams import Index, Stream, every_index, flat_offset
+
+Index = tuple[Value, ...]
 
 # Arrays with more elements than this cross loop boundaries in memory, not in registers.
 REGISTER_LIMIT = 16
 # For a tile. A GPU's limit keeps its offsets within 32 bits.
-_MAX_CPU_SCRATCH_BYTES, _MAX_GPU_SCRATCH_BYTES = 2**26, 2**31
-ALIGNMENT, _LOCAL_ALIGNMENT = 64, 16
+_MAX_CPU_SCRATCH_BYTES = 2**26
+_MAX_GPU_SCRATCH_BYTES = 2**31
+ALIGNMENT = 64
+_LOCAL_ALIGNMENT = 16
 
 
 def _require_scratch_fits(code: Code) -> None:
@@ -68,14 +72,16 @@ class Buffer:
 
     @classmethod
     def allocate(cls, code: Code, shape: tuple[int, ...], dtype: np.dtype, varying: bool = True) -> Buffer:
-        name, stride = code.fresh_name("%buffer"), code.width if varying else 1
+        name = code.fresh_name("%buffer")
+        stride = code.width if varying else 1
         size = math.prod(shape) * dtype.itemsize * stride
         if 0 < size <= code.local_bytes:
             code.local_bytes -= size
             code.prologue.append(f"{name} = alloca [{size} x i8], align {_LOCAL_ALIGNMENT}")
         else:
             # Threads do not keep in step, so each has its own copy even of a uniform array.
-            size, stride = size * code.threads, stride * code.threads
+            size *= code.threads
+            stride *= code.threads
             code.prologue.append(f"{name}.first = getelementptr i8, ptr %scratch, i64 {code.scratch_bytes}")
             code.prologue.append(
                 f"{name} = getelementptr [{dtype.itemsize} x i8], ptr {name}.first, i32 %lane"
@@ -92,10 +98,11 @@ class Buffer:
 
     @property
     def is_free(self) -> bool:
+        """Whether it may be overwritten."""
         return self.storage.writable and not self.storage.readers
 
     @property
-    def _stored(self) -> np.dtype:
+    def _stored_dtype(self) -> np.dtype:
         return np.dtype("uint8") if self.dtype == BOOL else self.dtype
 
     def _address(self, offset: Value | int) -> Value:
@@ -105,20 +112,23 @@ class Buffer:
             offset = offset * self.stride
         if self.varying and offset.varying:
             offset = offset + code.lane_numbers()
-        template = f"getelementptr {scalar_type(self._stored)}, ptr {{0}}, {offset.type} {{1}}"
+        template = f"getelementptr {scalar_type(self._stored_dtype)}, ptr {{0}}, {offset.type} {{1}}"
         return code.pure(POINTER, offset.varying, template, self.pointer, offset)
 
     def _masked_access(self, name: str) -> tuple[str, Value]:
+        """The name of LLVM's gather or scatter for this buffer, and the alignment to pass it."""
         code = self.pointer.code
-        function = f"llvm.masked.{name}.{code.suffix(self._stored, True)}.v{code.width}p0"
-        return function, code.constant(self._stored.itemsize, INT32)
+        function = f"llvm.masked.{name}.{code.suffix(self._stored_dtype, True)}.v{code.width}p0"
+        return function, code.constant(self._stored_dtype.itemsize, INT32)
 
     def view(self, offset: Value | int, shape: tuple[int, ...]) -> Buffer:
         """The elements from a uniform `offset` on, without a copy."""
         return replace(self, pointer=self._address(offset), shape=shape)
 
     def load(self, offset: Value | int) -> Value:
-        code, address, stored = self.pointer.code, self._address(offset), self._stored
+        code = self.pointer.code
+        address = self._address(offset)
+        stored = self._stored_dtype
         if address.varying:
             function, alignment = self._masked_access("gather")
             operands = (address, alignment, code.constant(True, BOOL, True), code.constant(0, stored, True))
@@ -134,10 +144,11 @@ class Buffer:
         return self.load(flat_offset(self.pointer.code, self.shape, index))
 
     def store(self, offset: Value | int, value: Value, mask: Value | None = None) -> None:
-        code, address = self.pointer.code, self._address(offset)
+        code = self.pointer.code
+        address = self._address(offset)
         if mask is not None and not address.varying:
             value = select(mask, value, self.load(offset))
-        value = convert(value, self._stored)
+        value = convert(value, self._stored_dtype)
         value = code.splat(value) if self.varying else value
         if address.varying:
             function, alignment = self._masked_access("scatter")
@@ -145,86 +156,173 @@ class Buffer:
             operands = (value, address, alignment, lanes)
             code.effect(code.call_text("void", function, *operands), *operands)
         else:
-            code.effect(f"store {value.type} {{0}}, ptr {{1}}, align {self._stored.itemsize}", value, address)
+            code.effect(
+                f"store {value.type} {{0}}, ptr {{1}}, align {self._stored_dtype.itemsize}", value, address
+            )
 
-    def assign(self, source: Tensor | Stream, mask: Value | None = None) -> None:
+    def assign(self, source: Operand, mask: Value | None = None) -> None:
         """Overwrite every element, in the lanes of `mask`."""
         code = self.pointer.code
-        if isinstance(source, Stream):
-            with every_index(code, self.shape) as place:
-                self.store(flat_offset(code, self.shape, place), source.at(place), mask)
+        if isinstance(source, LazyArray):
+            with every_index(code, self.shape) as index:
+                self.store(flat_offset(code, self.shape, index), source.at(index), mask)
             return
         if self.size < REGISTER_LIMIT or (not isinstance(source, Buffer) and len(set(source.flat)) > 1):
             for offset, value in enumerate(elements(source).flat):
                 self.store(offset, value, mask)
             return
-        with code.counted_loop(code.constant(self.size, INT32)) as index:
-            self.store(index, source.load(index) if isinstance(source, Buffer) else source.flat[0], mask)
+        # The source is in memory, or is one value repeated.
+        with code.counted_loop(code.constant(self.size, INT32)) as counter:
+            self.store(counter, source.load(counter) if isinstance(source, Buffer) else source.flat[0], mask)
 
 
-Tensor = np.ndarray | Buffer
+@dataclass(frozen=True, eq=False)
+class LazyArray:
+    """An array whose elements are computed where they are read, so that a chain of steps is one loop.
+
+    Element `index` is `combine(index, values)`, for the values at the (array, index) pairs `reads(index)`.
+    """
+
+    code: Code
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    varying: bool
+    reads: Callable[[Index], Sequence[tuple[Indexable, Index]]]
+    combine: Callable[[Index, list[Value]], Value]
+    # The memory that it reads, and the part of that which an element reads at other indices than its own.
+    storages: frozenset[Storage] = frozenset()
+    read_elsewhere: frozenset[Storage] = frozenset()
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def at(self, index: Index) -> Value:
+        memo = self.code.memo
+        # A stack, since a chain such as Threefry's is deeper than Python's recursion allows.
+        stack = [(self, index)]
+        while stack:
+            array, place = stack[-1]
+            if (array, *place) in memo:
+                stack.pop()
+                continue
+            reads = array.reads(place)
+            missing = [
+                (source, at)
+                for source, at in reads
+                if isinstance(source, LazyArray) and (source, *at) not in memo
+            ]
+            if missing:
+                stack += missing
+                continue
+            values = [
+                memo[source, *at] if isinstance(source, LazyArray) else source.at(at) for source, at in reads
+            ]
+            memo[array, *place] = array.combine(place, values)
+        return memo[self, *index]
+
+
+EagerArray = np.ndarray | Buffer
+Operand = EagerArray | LazyArray
+# The forms that can be read at an index known only at run time.
+Indexable = Buffer | LazyArray
+
+
+@contextmanager
+def every_index(code: Code, shape: Sequence[int]) -> Iterator[Index]:
+    """Nested loops over an array's elements, in row-major order."""
+    with ExitStack() as loops:
+        yield tuple(
+            code.constant(0, INT32)
+            if size == 1
+            else loops.enter_context(code.counted_loop(code.constant(size, INT32)))
+            for size in shape
+        )
+
+
+def flat_offset(code: Code, shape: Sequence[int], index: Index) -> Value:
+    offset = code.constant(0, INT32)
+    for size, place in zip(shape, index, strict=True):
+        offset = offset * size + place
+    return offset
 
 
 def pack(values: Iterable[Value], shape: Sequence[int]) -> np.ndarray:
+    """An object array of these values, in row-major order."""
     return np.fromiter(values, object).reshape(shape)
 
 
-def each(function: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:
+def map_elements(function: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:
     """Apply `function` elementwise, with broadcasting."""
-    arrays = np.broadcast_arrays(*arrays)
+    if any(array.shape != arrays[0].shape for array in arrays):
+        arrays = np.broadcast_arrays(*arrays)
     if arrays[0].size > MAX_INSTRUCTIONS:
         raise too_large()
     return pack(map(function, *(array.flat for array in arrays)), arrays[0].shape)
 
 
 def constants(code: Code, array: np.ndarray) -> np.ndarray:
-    return each(lambda number: code.constant(number, array.dtype), array)
+    return map_elements(lambda number: code.constant(number, array.dtype), array)
 
 
-def elements(tensor: Tensor | Stream) -> np.ndarray:
-    if isinstance(tensor, np.ndarray):
-        return tensor
-    if tensor.size > MAX_INSTRUCTIONS:
+def elements(array: Operand) -> np.ndarray:
+    """The array unrolled, as an object array of values."""
+    if isinstance(array, np.ndarray):
+        return array
+    if array.size > MAX_INSTRUCTIONS:
         raise too_large()
-    if isinstance(tensor, Buffer):
-        return pack(map(tensor.load, range(tensor.size)), tensor.shape)
-    indices = (tuple(tensor.code.constant(at, INT32) for at in index) for index in np.ndindex(tensor.shape))
-    return pack(map(tensor.at, indices), tensor.shape)
+    if isinstance(array, Buffer):
+        return pack(map(array.load, range(array.size)), array.shape)
+    indices = (tuple(array.code.constant(at, INT32) for at in index) for index in np.ndindex(array.shape))
+    return pack(map(array.at, indices), array.shape)
 
 
-def copy_to_memory(tensor: Tensor | Stream, varying: bool = True) -> Buffer:
-    sample = tensor.flat[0] if isinstance(tensor, np.ndarray) else tensor
+def copy_to_memory(array: Operand, varying: bool = True) -> Buffer:
+    sample = array.flat[0] if isinstance(array, np.ndarray) else array
     code = sample.pointer.code if isinstance(sample, Buffer) else sample.code
-    buffer = Buffer.allocate(code, tensor.shape, sample.dtype, varying)
-    buffer.assign(tensor)
+    buffer = Buffer.allocate(code, array.shape, sample.dtype, varying)
+    buffer.assign(array)
     return buffer
 
 
-def in_memory(tensor: Tensor | Stream) -> Buffer:
-    return tensor if isinstance(tensor, Buffer) else copy_to_memory(tensor, is_varying(tensor))
+def in_memory(array: Operand) -> Buffer:
+    return array if isinstance(array, Buffer) else copy_to_memory(array, is_varying(array))
 
 
-def is_varying(tensor: Tensor | Stream) -> bool:
-    return any(value.varying for value in tensor.flat) if isinstance(tensor, np.ndarray) else tensor.varying
+def as_indexable(array: Operand) -> Indexable:
+    if not isinstance(array, np.ndarray):
+        return array
+    first, *others = set(array.flat)
+    if others:
+        return in_memory(array)
+    return LazyArray(first.code, array.shape, first.dtype, first.varying, lambda _: (), lambda *_: first)
 
 
-def storages_of(tensor: Tensor | Stream) -> frozenset[Storage]:
-    """The memory that reading `tensor` reads."""
-    if isinstance(tensor, Stream):
-        return tensor.storages
-    return frozenset([tensor.storage] if isinstance(tensor, Buffer) else [])
+def stored_if_lazy(array: Operand) -> EagerArray:
+    return in_memory(array) if isinstance(array, LazyArray) else array
 
 
-def add_readers(tensor: Tensor | Stream, count: int) -> None:
-    for storage in storages_of(tensor):
+def is_varying(array: Operand) -> bool:
+    return any(value.varying for value in array.flat) if isinstance(array, np.ndarray) else array.varying
+
+
+def storages_of(array: Operand) -> frozenset[Storage]:
+    """The memory that reading `array` reads."""
+    if isinstance(array, LazyArray):
+        return array.storages
+    return frozenset([array.storage] if isinstance(array, Buffer) else [])
+
+
+def add_readers(array: Operand, count: int) -> None:
+    for storage in storages_of(array):
         storage.readers += count
 
 
 @contextmanager
-def held(tensors: Sequence[Tensor | Stream]) -> Iterator[None]:
+def protected(arrays: Sequence[Operand]) -> Iterator[None]:
     """Protect these arrays from being overwritten in place."""
-    for tensor in tensors:
-        add_readers(tensor, 1)
+    for array in arrays:
+        add_readers(array, 1)
     yield
-    for tensor in tensors:
-        add_readers(tensor, -1)
+    for array in arrays:
+        add_readers(array, -1)

@@ -9,11 +9,10 @@ import jax
 import llvmlite.binding as llvm
 import numpy as np
 
-from jaxbandits_kernels.fused import planning
+from jaxbandits_kernels.fused import analysis
 from jaxbandits_kernels.fused.arrays import ALIGNMENT
-from jaxbandits_kernels.fused.optimise import optimised
 from jaxbandits_kernels.fused.program import Traced, host_array
-from jaxbandits_kernels.fused.translate import PARAMETERS, translate
+from jaxbandits_kernels.fused.translate import PARAMETERS, optimised, translate
 
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int32)
 _EACH_TILE = f"""define void @kernel({PARAMETERS}, i32 %tiles) #0 {{
@@ -29,7 +28,8 @@ done:
 ret void
 }}"""
 # In scalar operations.
-_SHORT_ROUND, _LONG_ROUND = 1600, 10_000
+_SHORT_ROUND = 1600
+_LONG_ROUND = 10_000
 # A round's several arrays of this size should still fit a core's first-level cache.
 _CACHED_ARRAY_BYTES = 2**14
 
@@ -69,14 +69,20 @@ def best_width(traced: Traced, lane_bits: int, is_narrow: bool) -> int:
 
     A round is one long chain of dependent steps, and several registers of runs fill the waits in it.
     A long round has enough independent work of its own, and each register adds to its compile time.
-    Where runs park rows in tables, all lanes wait for the copy that any one needs, so few lanes are best.
+    Where runs swap rows in and out of tables, all lanes wait for the copy that any one needs, so few
+    lanes are best.
     """
-    work, parked = planning.work(traced.program), planning.longest_parked_row(traced.program)
-    if parked > planning.UNROLL_LIMIT:
+    work = analysis.work(traced.program)
+    swapped_row = analysis.longest_swapped_row(traced.program)
+    if swapped_row > analysis.UNROLL_LIMIT:
         return min(vector_bits(), 256) // lane_bits
-    is_narrow = is_narrow or work > _LONG_ROUND or parked >= planning.SHORTEST_ROW
-    registers = 1 if is_narrow else 2 if work > _SHORT_ROUND else 4
-    register_bytes = planning.largest_array(traced.program) * vector_bits() // 8
+    if is_narrow or work > _LONG_ROUND or swapped_row >= analysis.SHORTEST_ROW:
+        registers = 1
+    elif work > _SHORT_ROUND:
+        registers = 2
+    else:
+        registers = 4
+    register_bytes = analysis.largest_array(traced.program) * vector_bits() // 8
     while registers > 1 and registers * register_bytes > _CACHED_ARRAY_BYTES:
         registers //= 2
     return registers * vector_bits() // lane_bits
@@ -90,11 +96,13 @@ class CpuKernel:
     """
 
     def __init__(self, traced: Traced, width: int) -> None:
-        self._traced, self._translation = traced, translate(traced, width)
+        self._traced = traced
+        self._translation = translate(traced, width)
         self._engine, self._function = _machine_code(self._translation.text, _processor())
 
     def __call__(self, shared: Any, own: Any) -> Any:
-        traced, translation = self._traced, self._translation
+        traced = self._traced
+        translation = self._translation
         arrays = [np.asarray(host_array(leaf), order="C") for leaf in jax.tree.leaves((shared, own))]
         tiles = len(arrays[traced.shared_inputs])
         traced.check_inputs(arrays, tiles, translation.width)

@@ -3,28 +3,28 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from jaxbandits_kernels.fused import planning
+from jaxbandits_kernels.fused import analysis
 from jaxbandits_kernels.fused.arrays import (
     REGISTER_LIMIT,
     Buffer,
+    EagerArray,
+    Operand,
     Storage,
-    Tensor,
     add_readers,
     constants,
     elements,
-    in_memory,
+    stored_if_lazy,
 )
 from jaxbandits_kernels.fused.ir import POINTER, Code, NotFusable, Value
+from jaxbandits_kernels.fused.loop_fusion import fuse_loops
 from jaxbandits_kernels.fused.program import Node, Program, Step
-from jaxbandits_kernels.fused.streams import Stream
-from jaxbandits_kernels.fused.sweeps import in_sweeps
 
 Rule = Callable[..., Any]
 
 _RULES: dict[str, Rule] = {}
 _RULES_ON_BUFFERS: set[str] = set()
 _LOOPED_RULES: dict[str, Rule] = {}
-_STREAM_RULES: dict[str, Rule] = {}
+_LAZY_RULES: dict[str, Rule] = {}
 
 
 def rule(*primitives: str, takes_buffers: bool = False) -> Callable[[Rule], Rule]:
@@ -32,7 +32,8 @@ def rule(*primitives: str, takes_buffers: bool = False) -> Callable[[Rule], Rule
 
     Operands arrive as object arrays, unless the rule takes buffers too.
     """
-    _RULES_ON_BUFFERS.update(primitives if takes_buffers else ())
+    if takes_buffers:
+        _RULES_ON_BUFFERS.update(primitives)
     return _registering(_RULES, primitives)
 
 
@@ -49,9 +50,9 @@ def looped_rule(*primitives: str) -> Callable[[Rule], Rule]:
     return _registering(_LOOPED_RULES, primitives)
 
 
-def stream_rule(*primitives: str) -> Callable[[Rule], Rule]:
-    """Register the rule for those steps that `planning.is_stream` picks. It emits no code."""
-    return _registering(_STREAM_RULES, primitives)
+def lazy_rule(*primitives: str) -> Callable[[Rule], Rule]:
+    """Register the rule for those steps that `analysis.is_lazy` picks. It emits no code."""
+    return _registering(_LAZY_RULES, primitives)
 
 
 class Interpreter:
@@ -62,7 +63,7 @@ class Interpreter:
         # Where the outputs of the program being run will go, by position.
         self.targets: Mapping[int, Buffer] = {}
 
-    def _constant(self, node: Node) -> Tensor:
+    def _constant(self, node: Node) -> EagerArray:
         assert node.constant is not None
         if node.constant.size <= REGISTER_LIMIT:
             return constants(self.code, node.constant)
@@ -71,56 +72,57 @@ class Interpreter:
         return Buffer(pointer, node.shape, node.dtype, False, Storage(writable=False))
 
     def argument(self, array: str, position: int) -> Value:
-        """Entry `position` of one of the function's arrays of pointers."""
+        """Load entry `position` of one of the function's arrays of pointers."""
         name = self.code.fresh_name("%argument")
         self.code.prologue.append(f"{name}.at = getelementptr ptr, ptr {array}, i32 {position}")
         self.code.prologue.append(f"{name} = load ptr, ptr {name}.at")
         return Value(self.code, POINTER, False, name)
 
-    def apply(self, step: Step, operands: Sequence[Tensor | Stream]) -> Any:
-        """The step by its ordinary rule."""
+    def apply(self, step: Step, operands: Sequence[Operand]) -> Any:
+        """Emit the step by its unrolled rule."""
         if step.primitive not in _RULES:
             raise NotFusable(f"the primitive {step.primitive!r} is not supported")
         if step.primitive not in _RULES_ON_BUFFERS:
             return _RULES[step.primitive](self, step, *map(elements, operands))
-        stored = [in_memory(operand) if isinstance(operand, Stream) else operand for operand in operands]
-        return _RULES[step.primitive](self, step, *stored)
+        return _RULES[step.primitive](self, step, *map(stored_if_lazy, operands))
 
-    def _emit(self, step: Step, operands: Sequence[Tensor | Stream]) -> Any:
-        if planning.is_stream(step):
-            return _STREAM_RULES[step.primitive](self, step, *operands)
-        is_looped = step.primitive in _LOOPED_RULES and planning.is_looped(step)
-        results = _LOOPED_RULES[step.primitive](self, step, *operands) if is_looped else None
-        return self.apply(step, operands) if results is None else results
+    def _emit(self, step: Step, operands: Sequence[Operand]) -> Any:
+        if analysis.is_lazy(step):
+            return _LAZY_RULES[step.primitive](self, step, *operands)
+        if step.primitive in _LOOPED_RULES and analysis.is_looped(step):
+            results = _LOOPED_RULES[step.primitive](self, step, *operands)
+            if results is not None:
+                return results
+        return self.apply(step, operands)
 
     def run(
-        self, program: Program, inputs: Sequence[Tensor | Stream], carry: Sequence[Tensor] = ()
-    ) -> list[Tensor | Stream]:
+        self, program: Program, inputs: Sequence[Operand], carry: Sequence[EagerArray] = ()
+    ) -> list[Operand]:
         """Emit `program`, counting each buffer's readers so that its last may overwrite it.
 
         `carry` lists the inputs that the first outputs are to replace.
         """
-        nodes = {id(tensor): node for node, tensor in zip(program.inputs, inputs, strict=True)}
+        nodes = {id(array): node for node, array in zip(program.inputs, inputs, strict=True)}
         targets = {position: slot for position, slot in enumerate(carry) if isinstance(slot, Buffer)}
-        program = in_sweeps(program, {position: nodes[id(slot)] for position, slot in targets.items()})
+        program = fuse_loops(program, {position: nodes[id(slot)] for position, slot in targets.items()})
         last_use: dict[Node, Step | None] = {node: step for step in program.steps for node in step.inputs}
         last_use.update(dict.fromkeys(program.outputs))
-        live: dict[Node, Tensor | Stream] = {}
+        live: dict[Node, Operand] = {}
 
-        def bind(nodes: Sequence[Node], tensors: Sequence[Tensor | Stream]) -> None:
-            for node, tensor in zip(nodes, tensors, strict=True):
+        def bind(nodes: Sequence[Node], arrays: Sequence[Operand]) -> None:
+            for node, array in zip(nodes, arrays, strict=True):
                 if node in last_use:
-                    live[node] = tensor
-                    add_readers(tensor, 1)
+                    live[node] = array
+                    add_readers(array, 1)
 
-        def look_up(nodes: Sequence[Node], step: Step | None) -> list[Tensor | Stream]:
-            tensors = [live[node] if node.constant is None else self._constant(node) for node in nodes]
+        def look_up(nodes: Sequence[Node], step: Step | None) -> list[Operand]:
+            arrays = [live[node] if node.constant is None else self._constant(node) for node in nodes]
             for node in nodes:
                 if node in live and last_use[node] is step:
                     add_readers(live.pop(node), -1)
-            return tensors
+            return arrays
 
-        bind(program.inputs, [in_memory(each) if isinstance(each, Stream) else each for each in inputs])
+        bind(program.inputs, list(map(stored_if_lazy, inputs)))
         for step in program.steps:
             self.targets = targets
             results = self._emit(step, look_up(step.inputs, step))

@@ -1,8 +1,8 @@
 """Scalar values and the LLVM text that computes them.
 
-A value is *uniform* (one scalar for all lanes) or *varying* (a vector with a lane per run). Values
-are lazy: an instruction is written only when a store or a branch needs it, into the place where
-the value was made. Unread work therefore costs nothing, and equal expressions are shared.
+A value is *uniform* (one scalar for all lanes) or *varying* (a vector with a lane per run). A value's
+instruction is written only when a store or a branch needs it, at the point in the code where the value
+was made. Unread work therefore costs nothing, and equal expressions are shared.
 """
 
 from __future__ import annotations
@@ -13,13 +13,18 @@ import struct
 from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-BOOL, INT32, UINT32, UINT64 = (np.dtype(name) for name in ("bool", "int32", "uint32", "uint64"))
-FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
+BOOL = np.dtype("bool")
+INT32 = np.dtype("int32")
+UINT32 = np.dtype("uint32")
+UINT64 = np.dtype("uint64")
+FLOAT32 = np.dtype("float32")
+FLOAT64 = np.dtype("float64")
 POINTER = np.dtype("O")
 
 # Keeps compilation to seconds. Code grows with the size of the arrays that a round computes on.
@@ -45,19 +50,33 @@ def scalar_type(dtype: np.dtype) -> str:
     return _TYPE_NAMES[dtype]
 
 
-def _binary(opcodes: dict[str, str], fold: Callable[[Any, Any], Any], reflected: bool = False) -> Any:
-    """An operator method. `opcodes` gives the instruction for each kind of type (b, i, u, f)."""
+def _cast(number: Any, dtype: DTypeLike) -> Any:
+    with np.errstate(all="ignore"):
+        return np.asarray(number).astype(dtype)[()]
+
+
+# Offsets and shifts ask for the same few integers again and again. Floats are left out, since 0.0 == −0.0.
+_cast_integer: Callable[[int, Any], Any] = lru_cache(maxsize=4096)(_cast)
+
+
+def _binary(opcodes: dict[str, str], evaluate: Callable[[Any, Any], Any], reflected: bool = False) -> Any:
+    """Make an operator method of `Value`.
+
+    `opcodes` gives the instruction for each kind of type (b, i, u, f), and `evaluate` folds constants.
+    """
     by_kind = {kind: opcode for kinds, opcode in opcodes.items() for kind in kinds}
 
     def method(self: Value, other: Any) -> Value:
-        left, right = self, self.like(other)
+        left = self
+        right = self.like(other)
         if reflected:
             left, right = right, left
-        opcode, code = by_kind[self.dtype.kind], self.code
+        code = self.code
+        opcode = by_kind[self.dtype.kind]
         dtype = BOOL if "cmp" in opcode else self.dtype
         if left.constant is not None and right.constant is not None:
             with np.errstate(all="ignore"):
-                return code.constant(fold(left.constant, right.constant), dtype)
+                return code.constant(evaluate(left.constant, right.constant), dtype)
         if opcode in ("add", "or", "xor") and 0 in (left.constant, right.constant):
             return right if left.constant == 0 else left
         left, right = code.align(left, right)
@@ -75,15 +94,20 @@ def _comparison(name: str) -> Any:
 class Value:
     """One element of an array, in every lane. Operators are the bare machine instructions."""
 
-    __slots__ = ("code", "constant", "dtype", "home", "name", "operands", "template", "varying")
+    __slots__ = ("code", "constant", "dtype", "name", "operands", "segment", "template", "varying")
     __array_ufunc__ = None
 
     def __init__(self, code: Code, dtype: np.dtype, varying: bool, name: str | None = None) -> None:
-        self.code, self.dtype, self.varying, self.name = code, dtype, varying, name
+        self.code = code
+        self.dtype = dtype
+        self.varying = varying
+        # None until its instruction has been written.
+        self.name = name
         self.constant: Any = None
         self.template = ""
         self.operands: tuple[Value, ...] = ()
-        self.home: list[str] = []
+        # The lines of code to which its instruction will be added.
+        self.segment: list[str] = []
 
     @property
     def type(self) -> str:
@@ -129,7 +153,9 @@ class Value:
 def select(condition: Value, if_true: Any, if_false: Any) -> Value:
     """`if_true` where `condition` holds, else `if_false`. One of the two may be a Python number."""
     typed = if_true if isinstance(if_true, Value) else if_false
-    if_true, if_false, code = typed.like(if_true), typed.like(if_false), condition.code
+    if_true = typed.like(if_true)
+    if_false = typed.like(if_false)
+    code = condition.code
     if condition.constant is not None or if_true is if_false:
         return if_true if condition.constant else if_false
     condition, if_true, if_false = code.align(condition, if_true, if_false)
@@ -141,7 +167,9 @@ class Variable:
     """A mutable scalar that lives across blocks. LLVM turns it into a register."""
 
     def __init__(self, code: Code, dtype: np.dtype, varying: bool) -> None:
-        self.code, self.dtype, self.varying = code, dtype, varying
+        self.code = code
+        self.dtype = dtype
+        self.varying = varying
         self.slot = code.fresh_name("%slot")
         code.prologue.append(f"{self.slot} = alloca {code.type(dtype, varying)}")
 
@@ -162,17 +190,21 @@ class Code:
     """
 
     def __init__(self, width: int, threads: int = 1, local_bytes: int = 0) -> None:
-        self.width, self.threads, self.local_bytes = width, threads, local_bytes
+        self.width = width
+        self.threads = threads
+        self.local_bytes = local_bytes
         self.prologue: list[str] = []
         self.declarations: dict[str, str] = {}
         self.scratch_bytes = 0
         # The lanes that are running, or None for all. Writes to shared storage must respect it.
         self.mask: Value | None = None
         self._segments: list[list[str]] = [self.prologue, []]
-        self.known: ChainMap[tuple[Any, ...], Value] = ChainMap()
+        # The expressions that are available here, with a map for each enclosing branch.
+        self.memo: ChainMap[tuple[Any, ...], Value] = ChainMap()
         self._constants: dict[tuple[np.dtype, bytes, bool], Value] = {}
         self._counter = itertools.count()
-        self._instructions = self._expressions = 0
+        self._instructions = 0
+        self._expressions = 0
 
     def fresh_name(self, prefix: str) -> str:
         return f"{prefix}{next(self._counter)}"
@@ -186,14 +218,14 @@ class Code:
         return f"v{self.width}{scalar}" if varying else scalar
 
     def constant(self, number: Any, dtype: DTypeLike, varying: bool = False) -> Value:
-        with np.errstate(all="ignore"):
-            number = np.asarray(number).astype(dtype)[()]
-        key = (number.dtype, number.tobytes(), varying)
+        scalar = _cast_integer(number, dtype) if isinstance(number, int) else _cast(number, dtype)
+        key = (scalar.dtype, scalar.tobytes(), varying)
         if key not in self._constants:
-            text = "0x" + struct.pack(">d", number).hex() if number.dtype.kind == "f" else str(int(number))
-            text = f"splat ({scalar_type(number.dtype)} {text})" if varying else text
-            self._constants[key] = Value(self, number.dtype, varying, text)
-            self._constants[key].constant = number
+            text = "0x" + struct.pack(">d", scalar).hex() if scalar.dtype.kind == "f" else str(int(scalar))
+            if varying:
+                text = f"splat ({scalar_type(scalar.dtype)} {text})"
+            self._constants[key] = Value(self, scalar.dtype, varying, text)
+            self._constants[key].constant = scalar
         return self._constants[key]
 
     def lane_numbers(self) -> Value:
@@ -205,15 +237,18 @@ class Code:
         if self._expressions > _MAX_EXPRESSIONS:
             raise too_large()
         value = Value(self, dtype, varying)
-        value.template, value.operands, value.home = template, operands, self._segments[-1]
+        value.template = template
+        value.operands = operands
+        value.segment = self._segments[-1]
         return value
 
     def pure(self, dtype: np.dtype, varying: bool, template: str, *operands: Value) -> Value:
         """An instruction that depends on its operands alone; `{0}`, `{1}`, ... stand for them."""
         key = (dtype, template, *operands)
-        value = self.known.get(key)
+        value = self.memo.get(key)
         if value is None:
-            value = self.known[key] = self.read(dtype, varying, template, *operands)
+            value = self.read(dtype, varying, template, *operands)
+            self.memo[key] = value
         return value
 
     def call_text(self, result_type: str, function: str, *arguments: Value) -> str:
@@ -224,13 +259,15 @@ class Code:
 
     def intrinsic(self, name: str, *operands: Value) -> Value:
         """An LLVM intrinsic whose operands and result share one type."""
-        first, *_ = operands = self.align(*operands)
+        operands = self.align(*operands)
+        first = operands[0]
         function = f"llvm.{name}.{self.suffix(first.dtype, first.varying)}"
         return self.pure(
             first.dtype, first.varying, self.call_text(first.type, function, *operands), *operands
         )
 
     def splat(self, value: Value) -> Value:
+        """`value` in every lane of a vector."""
         if value.varying:
             return value
         if value.constant is not None:
@@ -266,6 +303,7 @@ class Code:
         segment.append(line)
 
     def _write_out(self, root: Value) -> None:
+        """Write the instructions that `root` needs and that are not written yet."""
         # Depth first, so that one element's chain of work stays together and needs few registers.
         stack = [root]
         while stack:
@@ -278,19 +316,23 @@ class Code:
             if value.name is None:
                 value.name = self.fresh_name("%v")
                 names = (operand.name for operand in value.operands)
-                self._append(value.home, f"{value.name} = {value.template.format(*names)}")
+                self._append(value.segment, f"{value.name} = {value.template.format(*names)}")
 
     @contextmanager
     def branch(self, condition: Value, then_jump_to: str | None = None) -> Iterator[None]:
         """Run the enclosed code in the lanes where `condition` holds; skip it if there are none."""
         outer_mask = self.mask
         if condition.varying:
-            condition = self.mask = condition if outer_mask is None else condition & outer_mask
-        inside, after = self.fresh_name("inside"), self.fresh_name("after")
+            if outer_mask is not None:
+                condition &= outer_mask
+            self.mask = condition
+        inside = self.fresh_name("inside")
+        after = self.fresh_name("after")
         self.effect(f"br i1 {{0}}, label %{inside}, label %{after}\n{inside}:", self.any_lane(condition))
-        self.known = self.known.new_child()
+        self.memo = self.memo.new_child()
         yield
-        self.known, self.mask = self.known.parents, outer_mask
+        self.memo = self.memo.parents
+        self.mask = outer_mask
         self.effect(f"br label %{then_jump_to or after}\n{after}:")
 
     def loop_head(self) -> str:

@@ -9,6 +9,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any
 
 import chex
@@ -23,22 +24,29 @@ from jaxbandits_kernels.solvers.samplers import log_gamma
 
 _CALLS = {"jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2"}
 _IDENTITIES = {"copy", "stop_gradient", "optimization_barrier", "random_clone", "name", "device_put"}
-_LONG_VECTOR, _LONG_SIDE = 16, 32
+_INNER_PROGRAMS = {"cond": ("branches",), "while": ("cond", "body"), "scan": ("body",)}
+_LONG_VECTOR = 16
+_LONG_SIDE = 32
 
 
+@cache
 def is_key(dtype: Any) -> bool:
     return jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
 
 
 @dataclass(eq=False)
 class Node:
-    """An array that a program names. A random key is one uint64, with its first word on top."""
+    """An array in a program. A random key is one uint64, with the first half of its data in the high bits."""
 
     shape: tuple[int, ...]
     dtype: np.dtype
     constant: np.ndarray | None = None
     # Whether a loop over it pays even if it is small enough to unroll.
-    loops_early: bool = False
+    prefers_loop: bool = False
+
+    @cached_property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
     @classmethod
     def like(cls, aval: Any) -> Node:
@@ -51,7 +59,7 @@ class Node:
         return cls(tuple(aval.shape), dtype)
 
     @classmethod
-    def holding(cls, value: Any, aval: Any) -> Node:
+    def of_constant(cls, value: Any, aval: Any) -> Node:
         node = cls.like(aval)
         node.constant = host_array(value).astype(node.dtype)
         return node
@@ -61,8 +69,8 @@ def host_array(value: Any) -> np.ndarray:
     """`value` as NumPy, with random keys packed as a `Node` holds them."""
     if not (isinstance(value, jax.Array) and is_key(value.dtype)):
         return np.asarray(value)
-    words = np.asarray(jax.random.key_data(value), UINT64)
-    return np.asarray(words[..., 0] << 32 | words[..., 1])
+    key_data = np.asarray(jax.random.key_data(value), UINT64)
+    return np.asarray(key_data[..., 0] << 32 | key_data[..., 1])
 
 
 @dataclass(eq=False)
@@ -81,28 +89,36 @@ class Program:
 
 
 def all_steps(program: Program) -> Iterator[Step]:
-    """Those inside its loops and branches too."""
+    """The program's steps, with those inside its loops and branches."""
     for step in program.steps:
         yield step
-        for value in jax.tree.leaves(list(step.params.values())):
-            if isinstance(value, Program):
-                yield from all_steps(value)
+        for name in _INNER_PROGRAMS.get(step.primitive, ()):
+            for inner in jax.tree.leaves(step.params[name]):
+                yield from all_steps(inner)
 
 
-def _mark_early_loops(program: Program) -> None:
-    """A vector gains from loops where no matrix is cut into rows, or where it meets a long side of one."""
+def _mark_loop_preferences(program: Program) -> None:
+    """Mark the vectors that are better looped over, though short enough to unroll.
+
+    Unrolled vectors suit a matrix that is cut into rows. So in a program with matrices, only a vector as
+    long as a long side of one is marked.
+    """
     steps = list(all_steps(program))
     shapes = {node.shape for step in steps for node in step.outputs}
-    sides = {side for shape in shapes if math.prod(shape) > max(shape, default=1) for side in shape}
-    for node in (node for step in steps for node in (*step.inputs, *step.outputs)):
-        size = math.prod(node.shape)
-        node.loops_early = (size in sides and size > _LONG_SIDE) if sides else size > _LONG_VECTOR
+    matrix_sides = {side for shape in shapes if math.prod(shape) > max(shape, default=1) for side in shape}
+    for step in steps:
+        for node in (*step.inputs, *step.outputs):
+            if matrix_sides:
+                node.prefers_loop = node.size in matrix_sides and node.size > _LONG_SIDE
+            else:
+                node.prefers_loop = node.size > _LONG_VECTOR
 
 
 class Traced:
-    """`function(shared, own)`, written for one run. `shared` is the same for all runs.
+    """The program of `function(shared, own)`, which is written for one run.
 
-    The arguments are pytrees of anything with a shape and a type. Raises `NotFusable`.
+    `shared` is the same for all runs, and each run has its `own`. Both are pytrees of anything with a shape
+    and a type. Raises `NotFusable`.
     """
 
     def __init__(self, function: Callable[[Any, Any], Any], shared: Any, own: Any) -> None:
@@ -110,17 +126,17 @@ class Traced:
             # A new function each time, since JAX would reuse its trace of the old one.
             jaxpr, outputs = jax.make_jaxpr(lambda *inputs: function(*inputs), return_shape=True)(shared, own)
         self.program = flatten(jaxpr)
-        _mark_early_loops(self.program)
+        _mark_loop_preferences(self.program)
         self.output_tree: Any = jax.tree.structure(outputs)
         self.shared_inputs = len(jax.tree.leaves(shared))
 
     def most_tiles(self, width: int) -> int:
-        """In one call, since offsets have 32 bits."""
+        """The most tiles that one call can play, since offsets have 32 bits."""
         per_run = [*self.program.inputs[self.shared_inputs :], *self.program.outputs]
-        return (2**31 - 1) // (width * max(math.prod(node.shape) for node in per_run))
+        return (2**31 - 1) // (width * max(node.size for node in per_run))
 
     def check_inputs(self, arrays: Sequence[Any], tiles: int, width: int) -> None:
-        """A kernel would read past the end of an array of another shape."""
+        """Check the arrays' shapes and types, or a kernel could read past the end of one."""
         if not 0 < tiles <= self.most_tiles(width):
             raise ValueError(f"{tiles} tiles are none, or too many for 32-bit offsets")
         shared = self.program.inputs[: self.shared_inputs]
@@ -139,20 +155,24 @@ def flatten(closed_jaxpr: Any) -> Program:
 
 def live_steps(steps: Sequence[Step], outputs: Sequence[Node]) -> list[Step]:
     """The steps on which `outputs` depend."""
-    needed, live = set(outputs), []
+    needed = set(outputs)
+    live = []
     for step in reversed(steps):
         if needed.intersection(step.outputs):
             needed.update(step.inputs)
-            live.append(_without_unread_rows(step, needed) if step.primitive == "scan" else step)
+            live.append(_without_unread_outputs(step, needed) if step.primitive == "scan" else step)
     return live[::-1]
 
 
-def _without_unread_rows(scan: Step, needed: set[Node]) -> Step:
-    body, carried = scan.params["body"], scan.params["num_carry"]
-    is_read = [place < carried or node in needed for place, node in enumerate(scan.outputs)]
+def _without_unread_outputs(scan: Step, needed: set[Node]) -> Step:
+    """`scan` without the stacked outputs that nothing reads."""
+    body = scan.params["body"]
+    carried = scan.params["num_carry"]
+    is_read = [position < carried or node in needed for position, node in enumerate(scan.outputs)]
     if all(is_read):
         return scan
-    outputs, results = (list(itertools.compress(nodes, is_read)) for nodes in (scan.outputs, body.outputs))
+    outputs = list(itertools.compress(scan.outputs, is_read))
+    results = list(itertools.compress(body.outputs, is_read))
     body = Program(body.inputs, live_steps(body.steps, results), results)
     return Step("scan", scan.inputs, outputs, scan.params | {"body": body})
 
@@ -160,19 +180,21 @@ def _without_unread_rows(scan: Step, needed: set[Node]) -> Step:
 def _inline(
     closed_jaxpr: Any, inputs: Sequence[Node], steps: list[Step], sums: dict[Any, list[Node]]
 ) -> list[Node]:
+    """Append the jaxpr's steps to `steps`, and return its outputs. `sums` holds the sums computed so far."""
     jaxpr = getattr(closed_jaxpr, "jaxpr", closed_jaxpr)
     nodes = dict(zip(jaxpr.invars, inputs, strict=True))
     for var, value in zip(jaxpr.constvars, getattr(closed_jaxpr, "consts", ()), strict=True):
-        nodes[var] = Node.holding(value, var.aval)
+        nodes[var] = Node.of_constant(value, var.aval)
 
     def node_of(atom: Any) -> Node:
-        return Node.holding(atom.val, atom.aval) if isinstance(atom, Literal) else nodes[atom]
+        return Node.of_constant(atom.val, atom.aval) if isinstance(atom, Literal) else nodes[atom]
 
     for equation in jaxpr.eqns:
         operands = [node_of(atom) for atom in equation.invars]
         # A large sum is a loop, so a repeat of it would not be shared later, as scalar work is.
         key = (*operands, equation.params["axes"]) if equation.primitive.name == "reduce_sum" else None
-        if (body := _expansion(equation)) is not None:
+        body = _expansion(equation)
+        if body is not None:
             results = _inline(body, operands, steps, sums)
         elif _changes_nothing(equation):
             results = operands
@@ -181,7 +203,8 @@ def _inline(
         else:
             results = [Node.like(var.aval) for var in equation.outvars]
             steps.append(Step(equation.primitive.name, operands, results, _parameters(equation)))
-            sums |= {key: results} if key else {}
+            if key is not None:
+                sums[key] = results
         nodes.update(zip(equation.outvars, results, strict=True))
     return [node_of(atom) for atom in jaxpr.outvars]
 
@@ -201,7 +224,8 @@ def _random_gamma(keys: jax.Array, shapes: jax.Array, *, log_space: bool, **_: A
 
 def _expansion(equation: Any) -> Any:
     """The jaxpr that this equation stands for, or None if it is a primitive step."""
-    name, params = equation.primitive.name, equation.params
+    name = equation.primitive.name
+    params = equation.params
     if name in _CALLS:
         return params.get("jaxpr", params.get("call_jaxpr"))
     expanders: dict[str, Callable[..., Any]] = {"random_gamma": _random_gamma}
@@ -214,11 +238,14 @@ def _expansion(equation: Any) -> Any:
 
 
 def _parameters(equation: Any) -> dict[str, Any]:
-    name, params = equation.primitive.name, dict(equation.params)
+    """The equation's parameters, with its inner jaxprs as programs."""
+    name = equation.primitive.name
+    params = dict(equation.params)
     if name == "cond":
         params["branches"] = [flatten(branch) for branch in params["branches"]]
     elif name == "while":
-        params["cond"], params["body"] = flatten(params["cond_jaxpr"]), flatten(params["body_jaxpr"])
+        params["cond"] = flatten(params["cond_jaxpr"])
+        params["body"] = flatten(params["body_jaxpr"])
     elif name == "scan":
         params["body"] = flatten(params["jaxpr"])
         if "ft_in" in params:

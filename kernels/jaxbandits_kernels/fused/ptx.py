@@ -7,9 +7,8 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from jaxbandits_kernels.fused.ir import NotFusable
-from jaxbandits_kernels.fused.optimise import optimised
 from jaxbandits_kernels.fused.program import Traced
-from jaxbandits_kernels.fused.translate import Translation, translate
+from jaxbandits_kernels.fused.translate import Translation, optimised, translate
 
 # The driver compiles PTX for the card at hand, so one target serves Turing and every later card.
 OLDEST_ARCHITECTURE = "sm_75"

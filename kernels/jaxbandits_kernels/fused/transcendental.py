@@ -70,7 +70,8 @@ def _log_of_sum(x: Value, remainder: Value | None) -> Value:
     s = f / (f + 2)
     terms = 4 if x.dtype == FLOAT32 else 10
     series = (s * s) * _polynomial(s * s, [2 / (2 * order + 1) for order in range(1, terms + 1)])
-    exponent, (high, low) = convert(convert(power, INT32), x.dtype), _LN2[x.dtype]
+    exponent = convert(convert(power, INT32), x.dtype)
+    high, low = _LN2[x.dtype]
     small = exponent * low if remainder is None else _multiply_add(exponent, low, remainder / x)
     result = _multiply_add(exponent, high, f + _multiply_add(s, series - f, small))
     result = select(x < info.tiny, select(x > -info.tiny, x.like(-np.inf), np.nan), result)
@@ -110,7 +111,8 @@ def _erf_inv_pieces(dtype: np.dtype) -> list[tuple[float, float, list[float]]]:
         x = np.sqrt(-np.expm1(-(r**2)))
         return np.where(x < 0.5, special.erfinv(x), special.erfcinv(np.exp(-(r**2)) / (1 + x))) / x
 
-    edges, degree = ((0, 2, 4.1), 11) if dtype == FLOAT32 else ((0, 1.5, 3, 6.1), 22)
+    edges = (0, 2, 4.1) if dtype == FLOAT32 else (0, 1.5, 3, 6.1)
+    degree = 11 if dtype == FLOAT32 else 22
     pieces = []
     for low, high in itertools.pairwise(edges):
         fit = np.polynomial.Chebyshev.interpolate(ratio, degree, (low, high))

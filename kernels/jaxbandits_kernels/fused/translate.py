@@ -1,12 +1,13 @@
-"""Turns a traced function of one run into an LLVM function of one tile of runs, for any processor."""
+"""Turns a traced function of one run into optimised LLVM code for one tile of runs, on any processor."""
 
-import math
 from dataclasses import dataclass, replace
+from typing import Any
 
+import llvmlite.binding as llvm
 import numpy as np
 
 import jaxbandits_kernels.fused.rules  # noqa: F401
-from jaxbandits_kernels.fused.arrays import REGISTER_LIMIT, Buffer, Storage, Tensor, elements
+from jaxbandits_kernels.fused.arrays import REGISTER_LIMIT, Buffer, EagerArray, Storage, elements
 from jaxbandits_kernels.fused.interpreter import Interpreter
 from jaxbandits_kernels.fused.ir import INT32, Code, Value
 from jaxbandits_kernels.fused.program import Node, Traced
@@ -39,23 +40,24 @@ def translate(traced: Traced, width: int, on_gpu: bool = False) -> Translation:
     program = traced.program
     code = Code(1, threads=width, local_bytes=LOCAL_BYTES) if on_gpu else Code(width)
     interpreter = Interpreter(code)
-    tile, lane = (Value(code, INT32, False, name) for name in ("%tile", "%lane"))
+    tile = Value(code, INT32, False, "%tile")
+    lane = Value(code, INT32, False, "%lane")
 
     def argument(position: int, node: Node) -> Buffer:
         pointer = interpreter.argument("%arguments", position)
         buffer = Buffer(pointer, node.shape, node.dtype, False, Storage(writable=False))
         if position < traced.shared_inputs:
             return buffer
-        first = tile * (math.prod(node.shape) * width) + lane
+        first = tile * (node.size * width) + lane
         return replace(buffer.view(first, node.shape), varying=True, stride=width)
 
-    def first_read(buffer: Buffer) -> Tensor:
+    def load_if_small(buffer: Buffer) -> EagerArray:
         # A single lane can leave in memory an array that it only reads, which frees its registers.
         is_table = code.width == 1 and buffer.size > 1
         return buffer if is_table or buffer.size > REGISTER_LIMIT else elements(buffer)
 
     buffers = [argument(*pair) for pair in enumerate([*program.inputs, *program.outputs])]
-    inputs = list(map(first_read, buffers[: len(program.inputs)]))
+    inputs = list(map(load_if_small, buffers[: len(program.inputs)]))
     for buffer, result in zip(buffers[len(inputs) :], interpreter.run(program, inputs), strict=True):
         buffer.assign(result)
 
@@ -67,3 +69,20 @@ def translate(traced: Traced, width: int, on_gpu: bool = False) -> Translation:
         name for name in code.declarations if not name.startswith("llvm.") and f"@{name}(" in body
     ]
     return Translation(text, len(buffers), tables, code.scratch_bytes, width, library_calls)
+
+
+def optimised(text: str, machine: Any) -> Any:
+    """The module in `text`, after LLVM's passes for `machine`."""
+    # A context of its own frees the module's types and constants with it.
+    module = llvm.parse_assembly(text, llvm.create_context())
+    module.triple = machine.triple
+    module.data_layout = str(machine.target_data)
+    module.verify()
+    # Higher levels take longer and gain nothing.
+    tuning = llvm.create_pipeline_tuning_options(speed_level=1)
+    tuning.loop_unrolling = False
+    tuning.loop_vectorization = False
+    tuning.slp_vectorization = False
+    passes = llvm.create_pass_builder(machine, tuning)
+    passes.getModulePassManager().run(module, passes)
+    return module

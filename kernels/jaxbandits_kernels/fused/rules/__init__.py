@@ -3,12 +3,21 @@
 from jaxbandits_kernels.fused.rules import (
     control,
     elementwise,
-    folds,
     indexing,
     keys,
     looped,
+    looped_reductions,
     reductions,
     shapes,
 )
 
-__all__ = ["control", "elementwise", "folds", "indexing", "keys", "looped", "reductions", "shapes"]
+__all__ = [
+    "control",
+    "elementwise",
+    "indexing",
+    "keys",
+    "looped",
+    "looped_reductions",
+    "reductions",
+    "shapes",
+]

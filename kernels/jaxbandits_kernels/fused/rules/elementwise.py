@@ -10,7 +10,7 @@ from jax import lax
 
 from jaxbandits_kernels.fused import arithmetic, transcendental
 from jaxbandits_kernels.fused.arithmetic import convert, from_c_library, total_order
-from jaxbandits_kernels.fused.arrays import each
+from jaxbandits_kernels.fused.arrays import map_elements
 from jaxbandits_kernels.fused.interpreter import Interpreter, rule
 from jaxbandits_kernels.fused.ir import BOOL, FLOAT32, NotFusable, Value, select
 from jaxbandits_kernels.fused.program import Step
@@ -98,40 +98,41 @@ PRIMITIVES = [
 
 @rule(*_FUNCTIONS)
 def _plain(_: Interpreter, step: Step, *operands: np.ndarray) -> np.ndarray:
-    return each(_FUNCTIONS[step.primitive], *operands)
+    return map_elements(_FUNCTIONS[step.primitive], *operands)
 
 
 def product(x: Value, y: Value, dtype: np.dtype) -> Value:
-    x, y = convert(x, dtype), convert(y, dtype)
+    x = convert(x, dtype)
+    y = convert(y, dtype)
     return x & y if dtype == BOOL else x * y
 
 
 @rule("mul")
 def _multiply(_: Interpreter, step: Step, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return each(partial(product, dtype=step.outputs[0].dtype), left, right)
+    return map_elements(partial(product, dtype=step.outputs[0].dtype), left, right)
 
 
 @rule("integer_pow")
 def _integer_power(_: Interpreter, step: Step, operand: np.ndarray) -> np.ndarray:
-    return each(partial(arithmetic.integer_power, exponent=step.params["y"]), operand)
+    return map_elements(partial(arithmetic.integer_power, exponent=step.params["y"]), operand)
 
 
 @rule("round")
 def _round(_: Interpreter, step: Step, operand: np.ndarray) -> np.ndarray:
     to_even = step.params["rounding_method"] == lax.RoundingMethod.TO_NEAREST_EVEN
-    return each(_intrinsic("roundeven" if to_even else "round"), operand)
+    return map_elements(_intrinsic("roundeven" if to_even else "round"), operand)
 
 
 @rule("convert_element_type")
 def _convert(_: Interpreter, step: Step, operand: np.ndarray) -> np.ndarray:
-    return each(partial(convert, dtype=step.outputs[0].dtype), operand)
+    return map_elements(partial(convert, dtype=step.outputs[0].dtype), operand)
 
 
 @rule("bitcast_convert_type")
 def _bitcast(_: Interpreter, step: Step, operand: np.ndarray) -> np.ndarray:
     if step.outputs[0].shape != step.inputs[0].shape:
         raise NotFusable("a bitcast between types of different sizes is not supported")
-    return each(partial(Value.bitcast, dtype=step.outputs[0].dtype), operand)
+    return map_elements(partial(Value.bitcast, dtype=step.outputs[0].dtype), operand)
 
 
 @rule("select_n")
@@ -141,4 +142,4 @@ def _select(_: Interpreter, step: Step, *operands: np.ndarray) -> np.ndarray:
             chosen = select(which if which.dtype == BOOL else which >= case, other, chosen)
         return chosen
 
-    return each(choose, *operands)
+    return map_elements(choose, *operands)

@@ -1,4 +1,4 @@
-"""The primitives behind `jax.random`, bit for bit. A key is one uint64, its first word on top."""
+"""The primitives behind `jax.random`, bit for bit. A key is one uint64, as in `Node`."""
 
 import math
 from functools import partial
@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from jaxbandits_kernels.fused.arithmetic import convert, unsigned_bits
-from jaxbandits_kernels.fused.arrays import constants, each
+from jaxbandits_kernels.fused.arrays import constants, map_elements
 from jaxbandits_kernels.fused.interpreter import Interpreter, rule
 from jaxbandits_kernels.fused.ir import UINT32, UINT64, NotFusable, Value
 from jaxbandits_kernels.fused.program import Step
@@ -36,30 +36,33 @@ def _with_counters(interpreter: Interpreter, step: Step, keys: np.ndarray) -> tu
 
 
 @rule("random_wrap")
-def _wrap(_: Interpreter, step: Step, words: np.ndarray) -> np.ndarray:
-    return each(_join, words[..., 0], words[..., 1])
+def _wrap(_: Interpreter, step: Step, key_data: np.ndarray) -> np.ndarray:
+    return map_elements(_join, key_data[..., 0], key_data[..., 1])
 
 
 @rule("random_unwrap")
 def _unwrap(_: Interpreter, step: Step, keys: np.ndarray) -> np.ndarray:
-    return np.stack([each(_high, keys), each(_low, keys)], -1)
+    return np.stack([map_elements(_high, keys), map_elements(_low, keys)], -1)
 
 
 @rule("random_seed")
 def _seed(_: Interpreter, step: Step, seeds: np.ndarray) -> np.ndarray:
-    return each(
-        lambda seed: convert(unsigned_bits(seed) if seed.dtype.itemsize == 8 else _low(seed), UINT64), seeds
-    )
+    def key_of(seed: Value) -> Value:
+        return convert(unsigned_bits(seed) if seed.dtype.itemsize == 8 else _low(seed), UINT64)
+
+    return map_elements(key_of, seeds)
 
 
 @rule("random_fold_in")
 def _fold_in(_: Interpreter, step: Step, keys: np.ndarray, data: np.ndarray) -> np.ndarray:
-    return each(lambda key, datum: _join(*_encrypt(key, _low(datum))), keys, data)
+    return map_elements(lambda key, datum: _join(*_encrypt(key, _low(datum))), keys, data)
 
 
 @rule("random_split")
 def _split(interpreter: Interpreter, step: Step, keys: np.ndarray) -> np.ndarray:
-    return each(lambda key, counter: _join(*_encrypt(key, counter)), *_with_counters(interpreter, step, keys))
+    return map_elements(
+        lambda key, counter: _join(*_encrypt(key, counter)), *_with_counters(interpreter, step, keys)
+    )
 
 
 def bits(key: Value, counter: Value, dtype: np.dtype) -> Value:
@@ -71,4 +74,4 @@ def bits(key: Value, counter: Value, dtype: np.dtype) -> Value:
 def _bits(interpreter: Interpreter, step: Step, keys: np.ndarray) -> np.ndarray:
     if step.params.get("num_streams", 1) != 1:
         raise NotFusable("drawing several streams of random bits at once is not supported")
-    return each(partial(bits, dtype=step.outputs[0].dtype), *_with_counters(interpreter, step, keys))
+    return map_elements(partial(bits, dtype=step.outputs[0].dtype), *_with_counters(interpreter, step, keys))

@@ -1,4 +1,4 @@
-"""Reductions, running totals, matrix products and sorting, unrolled along their axes."""
+"""Reductions, cumulative reductions, matrix products and sorting, unrolled along their axes."""
 
 import itertools
 import math
@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxbandits_kernels.fused import arithmetic, transcendental
 from jaxbandits_kernels.fused.arithmetic import is_nan, total_order
-from jaxbandits_kernels.fused.arrays import constants, each, pack
+from jaxbandits_kernels.fused.arrays import constants, map_elements, pack
 from jaxbandits_kernels.fused.interpreter import Interpreter, rule
 from jaxbandits_kernels.fused.ir import BOOL, INT32, Value, select
 from jaxbandits_kernels.fused.program import Step
@@ -27,14 +27,14 @@ def _log_add_exp(x: Value, y: Value) -> Value:
 
 
 # Each operation, with its value on an empty axis.
-REDUCTIONS: dict[str, tuple[Callable[[Value, Value], Value], int]] = {
+OPERATIONS: dict[str, tuple[Callable[[Value, Value], Value], int]] = {
     "reduce_sum": (_add, 0),
     "reduce_prod": (operator.mul, 1),
     "reduce_and": (operator.and_, -1),
     "reduce_or": (operator.or_, 0),
     "reduce_xor": (operator.xor, 0),
 }
-_RUNNING: dict[str, Callable[[Value, Value], Value]] = {
+_CUMULATIVE: dict[str, Callable[[Value, Value], Value]] = {
     "cumsum": operator.add,
     "cumprod": operator.mul,
     "cummax": arithmetic.maximum,
@@ -55,9 +55,10 @@ def _from_rows(rows: Sequence[Sequence[Value]], shape: tuple[int, ...], axis: in
     return np.moveaxis(pack(itertools.chain.from_iterable(rows), moved), -1, axis)
 
 
-@rule(*REDUCTIONS)
+@rule(*OPERATIONS)
 def _reduce(interpreter: Interpreter, step: Step, operand: np.ndarray) -> np.ndarray:
-    (combine, identity), output = REDUCTIONS[step.primitive], step.outputs[0]
+    combine, identity = OPERATIONS[step.primitive]
+    output = step.outputs[0]
     empty = [interpreter.code.constant(identity, output.dtype)]
     return pack(
         (reduce(combine, list(row) or empty) for row in _rows(operand, step.params["axes"])), output.shape
@@ -81,7 +82,8 @@ def first_best(
 @rule("argmax", "argmin")
 def _arg_extreme(interpreter: Interpreter, step: Step, operand: np.ndarray) -> np.ndarray:
     def place_of_best(row: np.ndarray) -> Value:
-        best, place = row[0], interpreter.code.constant(0, step.outputs[0].dtype)
+        best = row[0]
+        place = interpreter.code.constant(0, step.outputs[0].dtype)
         for index, value in enumerate(row[1:], 1):
             best, place = first_best(best, place, value, index, step.primitive == "argmax")
         return place
@@ -89,11 +91,12 @@ def _arg_extreme(interpreter: Interpreter, step: Step, operand: np.ndarray) -> n
     return pack(map(place_of_best, _rows(operand, step.params["axes"])), step.outputs[0].shape)
 
 
-@rule(*_RUNNING)
-def _running(_: Interpreter, step: Step, operand: np.ndarray) -> np.ndarray:
-    axis, order = step.params["axis"], -1 if step.params["reverse"] else 1
+@rule(*_CUMULATIVE)
+def _accumulate(_: Interpreter, step: Step, operand: np.ndarray) -> np.ndarray:
+    axis = step.params["axis"]
+    order = -1 if step.params["reverse"] else 1
     rows = [
-        list(itertools.accumulate(row[::order], _RUNNING[step.primitive]))[::order]
+        list(itertools.accumulate(row[::order], _CUMULATIVE[step.primitive]))[::order]
         for row in _rows(operand, [axis])
     ]
     return _from_rows(rows, operand.shape, axis)
@@ -109,13 +112,13 @@ def _dot(interpreter: Interpreter, step: Step, left: np.ndarray, right: np.ndarr
         return array.transpose([*batch, *free, *summed]).reshape(sizes)
 
     left, right = map(batched_rows, (left, right), *step.params["dimension_numbers"])
-    terms = each(partial(product, dtype=output.dtype), left[:, :, None], right[:, None])
+    terms = map_elements(partial(product, dtype=output.dtype), left[:, :, None], right[:, None])
     empty = [interpreter.code.constant(0, output.dtype)]
     return pack((reduce(_add, list(row) or empty) for row in _rows(terms, [3])), output.shape)
 
 
 def _comparators(size: int) -> Iterator[tuple[int, int]]:
-    """Batcher's odd-even merge network."""
+    """The pairs of positions that Batcher's odd-even merge sort compares, in order."""
     for level in range((size - 1).bit_length()):
         run = 1 << level
         for gap in (run >> halvings for halvings in range(level + 1)):
@@ -127,7 +130,8 @@ def _comparators(size: int) -> Iterator[tuple[int, int]]:
 
 def _sorted(keys: Sequence[np.ndarray], payloads: Sequence[np.ndarray], axis: int) -> list[np.ndarray]:
     """Sort `payloads` along `axis` by the integer `keys`, in lexicographic order, and stably."""
-    shape, results = keys[0].shape, []
+    shape = keys[0].shape
+    results = []
     for rows in zip(*(_rows(array, [axis]) for array in (*keys, *payloads)), strict=True):
         places = constants(rows[0][0].code, np.arange(shape[axis], dtype=INT32))
         records = list(zip(*rows[: len(keys)], places, *rows[len(keys) :], strict=True))
@@ -150,7 +154,7 @@ def _sort(_: Interpreter, step: Step, *operands: np.ndarray) -> list[np.ndarray]
 
     if not operands[0].size:
         return list(operands)
-    keys = [each(sort_key, key) for key in operands[: step.params["num_keys"]]]
+    keys = [map_elements(sort_key, key) for key in operands[: step.params["num_keys"]]]
     return _sorted(keys, operands, step.params["dimension"])
 
 
@@ -158,5 +162,5 @@ def _sort(_: Interpreter, step: Step, *operands: np.ndarray) -> list[np.ndarray]
 def _top_k(interpreter: Interpreter, step: Step, operand: np.ndarray) -> list[np.ndarray]:
     axis = step.params["axis"]
     places = constants(interpreter.code, np.indices(operand.shape, step.outputs[1].dtype)[axis])
-    ordered = _sorted([each(lambda x: ~total_order(x), operand)], [operand, places], axis)
+    ordered = _sorted([map_elements(lambda x: ~total_order(x), operand)], [operand, places], axis)
     return [array.take(range(step.params["k"]), axis) for array in ordered]

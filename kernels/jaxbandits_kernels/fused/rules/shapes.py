@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandits_kernels.fused.arrays import Buffer, Tensor, constants, elements
+from jaxbandits_kernels.fused.arrays import Buffer, EagerArray, constants, elements
 from jaxbandits_kernels.fused.interpreter import Interpreter, rule
 from jaxbandits_kernels.fused.ir import MAX_INSTRUCTIONS, too_large
 from jaxbandits_kernels.fused.program import Step
@@ -29,19 +29,19 @@ def _rearrange(_: Interpreter, step: Step, *operands: np.ndarray) -> Any:
     return _REARRANGEMENTS[step.primitive](step.params, *operands)
 
 
-def reshaped(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
-    return replace(tensor, shape=shape) if isinstance(tensor, Buffer) else tensor.reshape(shape)
+def reshaped(array: EagerArray, shape: tuple[int, ...]) -> EagerArray:
+    return replace(array, shape=shape) if isinstance(array, Buffer) else array.reshape(shape)
 
 
 @rule("reshape", "squeeze", takes_buffers=True)
-def _reshape(_: Interpreter, step: Step, operand: Tensor) -> Tensor:
+def _reshape(_: Interpreter, step: Step, operand: EagerArray) -> EagerArray:
     if step.primitive == "reshape" and step.params["dimensions"] is not None:
         operand = elements(operand).transpose(step.params["dimensions"])
     return reshaped(operand, step.outputs[0].shape)
 
 
 @rule("broadcast_in_dim", takes_buffers=True)
-def _broadcast(_: Interpreter, step: Step, operand: Tensor) -> Tensor:
+def _broadcast(_: Interpreter, step: Step, operand: EagerArray) -> EagerArray:
     shape = step.outputs[0].shape
     sizes = dict(zip(step.params["broadcast_dimensions"], operand.shape, strict=True))
     operand = reshaped(operand, tuple(sizes.get(axis, 1) for axis in range(len(shape))))

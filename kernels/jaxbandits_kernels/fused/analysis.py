@@ -1,0 +1,176 @@
+"""Properties of steps and programs: whether a step is unrolled, lazy or a loop, and what it costs."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from jaxbandits_kernels.fused.program import Node, Program, Step, all_steps
+
+# Steps on larger arrays are loops. Unrolling them is no faster, and compiles slowly.
+UNROLL_LIMIT = 64
+# Shorter rows of a run's own table are gathered and scattered, rather than copied whole.
+SHORTEST_ROW = 8
+
+# Filled by the rules, as they register.
+ELEMENTWISE: set[str] = set()
+REARRANGING = ("broadcast_in_dim", "transpose", "rev", "slice", "reshape", "squeeze")
+REDUCTIONS = tuple(f"reduce_{name}" for name in ("sum", "prod", "and", "or", "xor", "max", "min"))
+CUMULATIVE = ("cumsum", "cumprod", "cummax", "cummin")
+
+_CHEAP = {"add", "sub", "mul", "neg", "abs", "select_n", "convert_element_type"}
+_CHEAP |= {"and", "or", "xor", "not", "eq", "ne", "lt", "le", "gt", "ge"}
+
+
+class Loop(NamedTuple):
+    """The shape of the terms that a step goes through, and the axes that it reduces (None for a store)."""
+
+    shape: tuple[int, ...]
+    axes: tuple[int, ...] | None
+
+
+def is_large(node: Node) -> bool:
+    return node.size > UNROLL_LIMIT or node.prefers_loop
+
+
+def may_write_in_place(step: Step) -> bool:
+    return step.primitive.startswith(("while", "scan", "cond", "scatter", "dynamic_update_slice"))
+
+
+def reduction_loop(step: Step) -> Loop | None:
+    """The loop of a reduction, a cumulative reduction or a matrix product. None for other steps."""
+    if step.primitive == "dot_general":
+        shape = step.outputs[0].shape
+        summed = step.params["dimension_numbers"][0][0]
+        terms = (*shape, *(step.inputs[0].shape[axis] for axis in summed))
+        return Loop(terms, tuple(range(len(shape), len(terms))))
+    if step.primitive in (*REDUCTIONS, "argmax", "argmin"):
+        return Loop(step.inputs[0].shape, tuple(step.params["axes"]))
+    if step.primitive in CUMULATIVE and not step.params["reverse"]:
+        return Loop(step.inputs[0].shape, (step.params["axis"],))
+    return None
+
+
+def _term_count(step: Step) -> int:
+    loop = reduction_loop(step)
+    return math.prod(loop.shape) if loop else step.outputs[0].size
+
+
+def is_looped(step: Step) -> bool:
+    """Whether the step is computed in a loop over its elements, rather than unrolled."""
+    if step.primitive == "fused_loop":
+        return True
+    nodes = (*step.inputs, *step.outputs)
+    is_long = any(map(is_large, nodes)) or _term_count(step) > UNROLL_LIMIT
+    return is_long and all(node.size for node in nodes)
+
+
+def is_view(step: Step) -> bool:
+    """Whether the step only adds or drops axes of size one, or takes a contiguous slice."""
+    if step.primitive not in ("broadcast_in_dim", "reshape", "squeeze", "slice"):
+        return False
+    before = step.inputs[0].shape
+    after = step.outputs[0].shape
+    if step.primitive == "slice":
+        whole_axes = len(list(itertools.dropwhile(lambda side: side == 1, after))[1:])
+        is_contiguous = before[len(before) - whole_axes :] == after[len(after) - whole_axes :]
+        return is_contiguous and max(step.params["strides"] or (1,)) == 1
+    is_transposed = step.primitive == "reshape" and step.params["dimensions"]
+    return not is_transposed and [side for side in before if side > 1] == [side for side in after if side > 1]
+
+
+def is_lazy(step: Step) -> bool:
+    """Whether the step's result is a `LazyArray`: it is large, and is computed where it is read."""
+    name = step.primitive
+    output = step.outputs[0]
+    if not is_large(output) or not is_looped(step):
+        return False
+    if name in (*REDUCTIONS, "dot_general"):
+        return _term_count(step) <= output.size * (UNROLL_LIMIT // 2)
+    if name == "bitcast_convert_type":
+        return output.shape == step.inputs[0].shape
+    if name == "random_bits":
+        return not step.inputs[0].shape and step.params.get("num_streams", 1) == 1
+    if name == "reshape":
+        return is_view(step)
+    return name in ELEMENTWISE or name in (*REARRANGING, "iota", "gather")
+
+
+def cost(step: Step) -> int:
+    """Roughly the operations per element of a lazy step."""
+    if step.primitive in (*REARRANGING, "iota"):
+        return 0
+    return 1 if step.primitive in _CHEAP else 4
+
+
+def fusable_loop(step: Step) -> Loop | None:
+    """The step's loop, if it has one that other steps can share."""
+    if step.primitive == "store":
+        return Loop(step.outputs[0].shape, None)
+    return reduction_loop(step) if is_looped(step) and not is_lazy(step) else None
+
+
+def reads_at_loop_index(step: Step, shape: tuple[int, ...]) -> bool:
+    """Whether, in a loop over `shape`, the step reads its inputs at the loop's own index alone."""
+    if any(node.shape not in (shape, ()) for node in step.inputs):
+        return False
+    if step.primitive in ELEMENTWISE:
+        return is_lazy(step)
+    return fusable_loop(step) is not None and (step.primitive != "dot_general" or len(shape) == 1)
+
+
+def broadcast_inputs(step: Step) -> list[Node]:
+    """The inputs of which a lazy step or a reduction reads each element several times."""
+    if not is_lazy(step) and fusable_loop(step) is None:
+        return []
+    return [node for node in step.inputs if node.size < _term_count(step)]
+
+
+def is_rare(step: Step) -> bool:
+    """Whether the step is a loop of at most one trip, as `rarely` makes.
+
+    Its test is a carried flag, which its body sets to a constant.
+    """
+    if step.primitive != "while" or step.params["cond"].steps:
+        return False
+    test = step.params["cond"]
+    next_values = dict(
+        zip(test.inputs[step.params["cond_nconsts"] :], step.params["body"].outputs, strict=True)
+    )
+    flag = test.outputs[0]
+    return flag in next_values and next_values[flag].constant is not None
+
+
+def eager_inputs(step: Step) -> Sequence[int]:
+    """The positions of the inputs that the step cannot take as lazy arrays."""
+    if is_lazy(step):
+        return [0] if step.primitive == "gather" else []
+    if fusable_loop(step) or step.primitive in ("concatenate", "stack", "pad", "slice"):
+        return []
+    skipped = step.params["cond_nconsts"] + step.params["body_nconsts"] if is_rare(step) else 0
+    return range(skipped, len(step.inputs))
+
+
+def can_hoist(step: Step) -> bool:
+    """Whether the step may be moved earlier: it has no loop of its own, and overwrites nothing."""
+    return is_lazy(step) or not (may_write_in_place(step) or any(map(is_large, step.outputs)))
+
+
+def longest_swapped_row(program: Program) -> int:
+    """The size of the longest row that a rare step stores in a table which it then returns."""
+    longest = 0
+    for rare in filter(is_rare, all_steps(program)):
+        body = rare.params["body"]
+        for step in body.steps:
+            if step.primitive == "dynamic_update_slice" and step.outputs[0] in body.outputs:
+                longest = max(longest, step.inputs[1].size)
+    return longest
+
+
+def largest_array(program: Program) -> int:
+    return max((node.size for step in all_steps(program) for node in step.outputs), default=0)
+
+
+def work(program: Program) -> int:
+    """Roughly how many scalar operations the program's code has."""
+    return sum(1 if is_looped(step) else node.size for step in all_steps(program) for node in step.outputs)
