@@ -8,9 +8,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.core.learner import Decision
-from jaxbandits_kernels.solvers.catoni import catoni_mean
+from jaxbandits_kernels.solvers.catoni import Histograms, catoni_mean
 from jaxbandits_kernels.solvers.designs import Allocation, cheapest_allocation, whitened
-from jaxbandits_kernels.solvers.histograms import Histograms
 from jaxbandits_kernels.solvers.numerics import in_batch, take
 
 _MOST_STEPS = 50_000

@@ -18,8 +18,7 @@ from jaxbandits.mdp.tables import at_visits
 from jaxbandits.mdp.uob_reps import ConfidenceSet, UnknownTransitionsLearner
 from jaxbandits.settings.episodic import EpisodicProblem
 from jaxbandits_kernels.solvers.cones import BARRIER, Geometry
-from jaxbandits_kernels.solvers.occupancy import Occupancy, Polytope
-from jaxbandits_kernels.solvers.reach import upper_reach
+from jaxbandits_kernels.solvers.occupancy import Occupancy, Polytope, upper_reach
 
 # At shorter horizons the printed floor could leave no feasible measure.
 _SHORTEST_FOR_FLOOR = 1000

@@ -19,8 +19,7 @@ from jaxbandits.mdp.reps import OccupancyLearner, successors
 from jaxbandits.mdp.tables import add_along_episode, at_visits
 from jaxbandits.settings.episodic import EpisodicProblem, int32_range
 from jaxbandits_kernels.solvers.numerics import rarely
-from jaxbandits_kernels.solvers.occupancy import Occupancy, Polytope
-from jaxbandits_kernels.solvers.reach import upper_reach
+from jaxbandits_kernels.solvers.occupancy import Occupancy, Polytope, upper_reach
 
 
 class ConfidenceSet(NamedTuple):

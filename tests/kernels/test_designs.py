@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import jaxbandits as jb
-from jaxbandits_kernels.solvers.catoni import catoni_mean
+from jaxbandits_kernels.solvers.catoni import Histograms, catoni_mean
 from jaxbandits_kernels.solvers.designs import Allocation, Span, cheapest_allocation
-from jaxbandits_kernels.solvers.histograms import Histograms
 from jaxbandits_kernels.solvers.newton import mirror_point
 from tests.learners import literal_linear as literal
 

@@ -3,8 +3,7 @@ import numpy as np
 import pytest
 
 from jaxbandits_kernels.solvers.cones import BARRIER, ENTROPIC, scale_into
-from jaxbandits_kernels.solvers.occupancy import Polytope, project
-from jaxbandits_kernels.solvers.reach import upper_reach
+from jaxbandits_kernels.solvers.occupancy import Polytope, project, upper_reach
 from tests.learners import literal_mdp as literal
 
 pytestmark = pytest.mark.usefixtures("float64")

@@ -5,7 +5,7 @@ lie in a confidence set. An entry whose upper bound is 0 is closed, and its dual
 """
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -30,6 +30,24 @@ class Flows(NamedTuple):
     slack: Array
 
 
+class _ScaleSearch(NamedTuple):
+    passes: Array
+    below: Array
+    above: Array
+    scale: Array
+    # The sum of the shares at `scale`.
+    total: Array
+
+
+class _ShiftSearch(NamedTuple):
+    iteration: Array
+    below: Array
+    above: Array
+    shift: Array
+    shares: Array
+    error: Array
+
+
 def _clip(values: Array, lower: Array, upper: Array) -> Array:
     return at_least(jnp.where(values > upper, upper, values), lower)
 
@@ -39,23 +57,28 @@ def scale_into(weights: Array, lower: Array, upper: Array) -> Array:
 
     Each pass narrows a bracket on t and fixes at least one entry at its bound, so the result is exact.
     """
-    size, precision = len(weights), jnp.finfo(weights.dtype)
+    size = len(weights)
+    precision = jnp.finfo(weights.dtype)
 
-    def narrow(search: Any) -> Any:
-        passes, below, above, scale, total = search
-        below, above = jnp.where(total < 1, scale, below), jnp.where(total < 1, above, scale)
-        is_full, is_empty = below * weights >= upper, above * weights <= lower
+    def narrow(search: _ScaleSearch) -> _ScaleSearch:
+        below = jnp.where(search.total < 1, search.scale, search.below)
+        above = jnp.where(search.total < 1, search.above, search.scale)
+        is_full = below * weights >= upper
+        is_empty = above * weights <= lower
         fixed = jnp.where(is_full, upper, jnp.where(is_empty, lower, 0)).sum()
         free = jnp.where(is_full | is_empty, 0, weights).sum()
         scale = _clip((1 - fixed) / at_least(free, precision.tiny), below, above)
-        return passes + 1, below, above, scale, _clip(scale * weights, lower, upper).sum()
+        return _ScaleSearch(search.passes + 1, below, above, scale, shares_at(scale).sum())
 
-    def unfinished(search: Any) -> Array:
-        return (abs(search[-1] - 1) > (2 + size**0.5) * precision.eps) & (search[0] <= size)
+    def shares_at(scale: Array) -> Array:
+        return _clip(scale * weights, lower, upper)
+
+    def unfinished(search: _ScaleSearch) -> Array:
+        return (abs(search.total - 1) > (2 + size**0.5) * precision.eps) & (search.passes <= size)
 
     scale = 1 / weights.sum()
-    start = (jnp.int32(0), 0 * scale, scale + jnp.inf, scale, _clip(scale * weights, lower, upper).sum())
-    return _clip(jax.lax.while_loop(unfinished, narrow, start)[3] * weights, lower, upper)
+    start = _ScaleSearch(jnp.int32(0), 0 * scale, scale + jnp.inf, scale, shares_at(scale).sum())
+    return shares_at(jax.lax.while_loop(unfinished, narrow, start).scale)
 
 
 class Geometry(ABC):
@@ -84,8 +107,8 @@ class _Entropic(Geometry):
     def project(self, dual: Array, lower: Array, upper: Array) -> Flows:
         is_open = upper > 0
         # Some weight is left on every open entry, since the bounds may force mass onto it.
-        reach = 0.8 * jnp.finfo(dual.dtype).minexp * 0.693
-        weights = jnp.exp(at_least(jnp.where(is_open, dual, jnp.inf).min() - dual, reach))
+        least_exponent = 0.8 * jnp.finfo(dual.dtype).minexp * 0.693
+        weights = jnp.exp(at_least(jnp.where(is_open, dual, jnp.inf).min() - dual, least_exponent))
         shares = scale_into(jnp.where(is_open, weights, 0), lower, upper)
         mass_dual = (shares * (dual + jnp.log(at_least(shares, jnp.finfo(dual.dtype).tiny)))).sum()
         mass = jnp.exp(-mass_dual)
@@ -108,35 +131,43 @@ class _Barrier(Geometry):
     regulariser = LOG_BARRIER
 
     def project(self, dual: Array, lower: Array, upper: Array) -> Flows:
-        is_open, eps = upper > 0, jnp.finfo(dual.dtype).eps
-        count, tolerance = is_open.sum(dtype=dual.dtype), max(1e-13, 16 * eps)
+        is_open = upper > 0
+        count = is_open.sum(dtype=dual.dtype)
+        eps = jnp.finfo(dual.dtype).eps
+        tolerance = max(1e-13, 16 * eps)
 
-        def improve(search: Any) -> Any:
+        def improve(search: _ShiftSearch) -> _ShiftSearch:
             iteration, below, above, shift, *_ = search
             shifted = dual + shift
             weights = jnp.where(is_open, 1 / at_least(shifted, eps**2), 0)
             shares = scale_into(weights, lower, upper)
-            wanted, scales = (dual * shares).sum() / count, shares * shifted
+            wanted = (dual * shares).sum() / count
+            scales = shares * shifted
             # Where bounds hold every entry, a whole range of t gives these shares.
             least = jnp.where(shares > lower + 4 * eps * upper, scales, -jnp.inf).max()
             most = jnp.where(shares < upper - 4 * eps * upper, scales, jnp.inf).min()
             scale = _clip(wanted, least, most)
             is_free = is_open & (abs(scales - scale) <= eps**0.5 * abs(scale))
-            free, held = jnp.where(is_free, shares, 0), count - is_free.sum(dtype=dual.dtype)
+            free = jnp.where(is_free, shares, 0)
+            held = count - is_free.sum(dtype=dual.dtype)
             slope = free.sum() + held * (free**2).sum() / at_least(free.sum(), eps**2)
             excess = wanted - scale
-            below, above = jnp.where(excess > 0, shift, below), jnp.where(excess > 0, above, shift)
+            below = jnp.where(excess > 0, shift, below)
+            above = jnp.where(excess > 0, above, shift)
             newton = shift + count * excess / at_least(slope, eps)
             # Newton's method can circle between two kinks, so later passes take turns with bisection.
             trusts = (iteration < 8) | (iteration % 2 == 0) | (above - below == jnp.inf)
             shift = jnp.where(trusts & (below < newton) & (newton < above), newton, (below + above) / 2)
             error = abs(excess) / (abs(dual) * shares).sum()
             goes_on = (error > tolerance) & (wanted > 0) & (below < shift) & (shift < above)
-            return jnp.where(goes_on, iteration + 1, _MAX_ITERATIONS), below, above, shift, shares, error
+            iteration = jnp.where(goes_on, iteration + 1, _MAX_ITERATIONS)
+            return _ShiftSearch(iteration, below, above, shift, shares, error)
 
         zero = jnp.zeros((), dual.dtype)
-        start = (jnp.int32(0), zero - jnp.inf, zero + jnp.inf, zero, jnp.zeros_like(dual), zero)
-        *_, shares, error = jax.lax.while_loop(lambda search: search[0] < _MAX_ITERATIONS, improve, start)
+        start = _ShiftSearch(jnp.int32(0), zero - jnp.inf, zero + jnp.inf, zero, jnp.zeros_like(dual), zero)
+        *_, shares, error = jax.lax.while_loop(
+            lambda search: search.iteration < _MAX_ITERATIONS, improve, start
+        )
         mass_dual = (dual * shares).sum() / count
         mass_dual = jnp.where((mass_dual > 0) & (error < eps**0.5), mass_dual, jnp.nan)
         is_free = (lower < shares) & (shares < upper)

@@ -21,6 +21,14 @@ def whitened(vectors: Array, weights: Array) -> Array:
     return Cholesky.of(gram(vectors, weights)).whiten(vectors)
 
 
+class _DesignSearch(NamedTuple):
+    steps: Array
+    weights: Array
+    # The vectors, whitened under `weights`.
+    points: Array
+    variances: Array
+
+
 class Span(NamedTuple):
     """Vectors as combinations of a few of them. Columns of `coordinates` that are not used hold 0."""
 
@@ -38,7 +46,9 @@ class Span(NamedTuple):
             rest, span = found
             distances = (rest**2).sum(1)
             pick = jnp.argmax(distances).astype(jnp.int32)
-            farthest, distance, known, was_basis = take((rest, distances, span[0], span.is_basis), pick)
+            farthest, distance, known, was_basis = take(
+                (rest, distances, span.coordinates, span.is_basis), pick
+            )
             is_new = distance > negligible
             shares = rest @ jnp.where(is_new, farthest / distance, 0)
             return rest - jnp.outer(shares, farthest), Span(
@@ -58,7 +68,7 @@ class Span(NamedTuple):
         """
         rank = self.is_used.sum().astype(float)
 
-        def step(search: tuple[Array, ...]) -> tuple[Array, ...]:
+        def step(search: _DesignSearch) -> _DesignSearch:
             steps, weights, points, variances = search
             supported = jnp.where(weights > 0, variances, jnp.inf)
             is_away = rank - supported.min() > variances.max() - rank
@@ -70,19 +80,15 @@ class Span(NamedTuple):
             growth = 1 + added * variance
             change = jnp.outer(points @ point, point * (added / (growth + jnp.sqrt(growth))))
             points = (points - change) * jnp.sqrt(1 + added)
-            return steps + 1, put(weights, pick, weight + added) / (1 + added), points, (points**2).sum(1)
+            weights = put(weights, pick, weight + added) / (1 + added)
+            return _DesignSearch(steps + 1, weights, points, (points**2).sum(1))
 
-        def unfinished(search: tuple[Array, ...]) -> Array:
-            return (search[-1].max() > (1 + slack) * rank) & (search[0] < _MOST_DESIGN_STEPS)
+        def unfinished(search: _DesignSearch) -> Array:
+            return (search.variances.max() > (1 + slack) * rank) & (search.steps < _MOST_DESIGN_STEPS)
 
         points = self.coordinates * jnp.sqrt(rank)
-        start: tuple[Array, ...] = (
-            jnp.int32(0),
-            self.is_basis / at_least(rank, 1),
-            points,
-            (points**2).sum(1),
-        )
-        return jax.lax.while_loop(unfinished, step, start)[1]
+        start = _DesignSearch(jnp.int32(0), self.is_basis / at_least(rank, 1), points, (points**2).sum(1))
+        return jax.lax.while_loop(unfinished, step, start).weights
 
 
 class Allocation(NamedTuple):
@@ -90,6 +96,20 @@ class Allocation(NamedTuple):
 
     weights: Array
     multipliers: Array
+
+
+class _AllocationSearch(NamedTuple):
+    steps: Array
+    is_solved: Array
+    # The allocation of which `is_solved` speaks, and the one to try next.
+    checked: Allocation
+    following: Allocation
+
+
+class _PriceSearch(NamedTuple):
+    steps: Array
+    total: Array
+    price: Array
 
 
 def cheapest_allocation(
@@ -116,34 +136,38 @@ def cheapest_allocation(
     targets = limits * (1 - tolerance / 4)
     free = jnp.argmin(costs).astype(jnp.int32)
     # Where the limits cost next to nothing, the least cost is 0, and no share of it can be proved.
-    negligible = 1e-9 * costs.max() * is_distribution
+    negligible = 1e-9 * costs.max() if is_distribution else 0.0
 
-    def step(
-        search: tuple[Array, Array, Allocation, Allocation],
-    ) -> tuple[Array, Array, Allocation, Allocation]:
-        steps, _, _, (weights, multipliers) = search
+    def step(search: _AllocationSearch) -> _AllocationSearch:
+        weights, multipliers = search.following
         points = whitened(vectors, weights)
         variances = (points**2).sum(1)
         multipliers = _floored(multipliers * variances) / targets
         gains = at_least(((points @ gram(points, multipliers)) * points).sum(1), 0)
-        cost, earned, owed = weights @ costs, multipliers @ variances, multipliers @ limits
+        cost = weights @ costs
+        weighted_variance = multipliers @ variances
+        weighted_limit = multipliers @ limits
         pulls = weights * jnp.sqrt(gains)
         price = _price(pulls, costs, take(pulls, free)) if is_distribution else 0.0
         # The dual point is scaled back until no vector gains more than it costs.
-        bound = (2 * earned - owed) / at_least((gains / (costs + price)).max(), 1) - price
+        bound = (2 * weighted_variance - weighted_limit) / at_least(
+            (gains / (costs + price)).max(), 1
+        ) - price
         is_solved = (variances <= limits).all() & (cost - at_least(bound, 0) <= tolerance * cost + negligible)
         following = _floored(pulls * jax.lax.rsqrt(costs + price))
         if is_distribution:
             following = put(following, free, take(following, free) + at_least(1 - following.sum(), 0))
             following /= following.sum()
-        return steps + 1, is_solved, Allocation(weights, multipliers), Allocation(following, multipliers)
+        return _AllocationSearch(
+            search.steps + 1, is_solved, Allocation(weights, multipliers), Allocation(following, multipliers)
+        )
 
-    _, is_solved, found, _ = jax.lax.while_loop(
-        lambda search: ~search[1] & (search[0] < most_steps),
+    found = jax.lax.while_loop(
+        lambda search: ~search.is_solved & (search.steps < most_steps),
         step,
-        (jnp.int32(0), jnp.array(False), start, start),
+        _AllocationSearch(jnp.int32(0), jnp.array(False), start, start),
     )
-    return found, is_solved
+    return found.checked, found.is_solved
 
 
 def _floored(values: Array) -> Array:
@@ -153,16 +177,17 @@ def _floored(values: Array) -> Array:
 def _price(pulls: Array, costs: Array, free_pull: Array) -> Array:
     """The price at which Σ pull/√(cost + price) is 1, by Newton's method on the sum's concave power −2."""
 
-    def refine(search: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        steps, _, price = search
-        inverse = 1 / (costs + price)
+    def refine(search: _PriceSearch) -> _PriceSearch:
+        inverse = 1 / (costs + search.price)
         shares = pulls * jnp.sqrt(inverse)
         total = shares.sum()
-        return steps + 1, total, price + at_least(total * (total**2 - 1) / (shares @ inverse), 0)
+        increase = at_least(total * (total**2 - 1) / (shares @ inverse), 0)
+        return _PriceSearch(search.steps + 1, total, search.price + increase)
 
-    tolerance, least = jnp.finfo(pulls.dtype).eps ** 0.6, _LEAST_SHARE**2
-    return jax.lax.while_loop(
-        lambda search: (search[1] > 1 + tolerance) & (search[0] < _MOST_PRICE_STEPS),
-        refine,
-        (jnp.int32(0), jnp.full_like(free_pull, jnp.inf), at_least(free_pull**2, least)),
-    )[2]
+    def unfinished(search: _PriceSearch) -> Array:
+        return (search.total > 1 + tolerance) & (search.steps < _MOST_PRICE_STEPS)
+
+    tolerance = jnp.finfo(pulls.dtype).eps ** 0.6
+    lowest = at_least(free_pull**2, _LEAST_SHARE**2)
+    start = _PriceSearch(jnp.int32(0), jnp.full_like(free_pull, jnp.inf), lowest)
+    return jax.lax.while_loop(unfinished, refine, start).price

@@ -15,16 +15,16 @@ _MOST_UNROLLED = 8
 _MAX_SWEEPS = 30
 
 
-def _places(size: int) -> np.ndarray:
+def _indices(size: int) -> np.ndarray:
     return np.arange(size, dtype=np.int32)
 
 
 def _by_column(step: Callable[..., Any], start: Any, size: int, reverse: bool = False) -> Any:
-    return jax.lax.scan(step, start, _places(size), reverse=reverse, unroll=size <= _MOST_UNROLLED)
+    return jax.lax.scan(step, start, _indices(size), reverse=reverse, unroll=size <= _MOST_UNROLLED)
 
 
-def _leading(size: int) -> int:
-    """How many rows of a symmetric or triangular matrix to work out before turning to the block below them.
+def _leading_rows(size: int) -> int:
+    """How many rows of a symmetric or triangular matrix to compute before the block below them.
 
     That spares a fused kernel a third of the work or more; smaller blocks compile slowly.
     XLA does better with one product.
@@ -34,7 +34,7 @@ def _leading(size: int) -> int:
 
 def gram(rows: Array, weights: Array | None = None) -> Array:
     """Σ weight · xxᵀ over the rows x."""
-    count = _leading(rows.shape[1])
+    count = _leading_rows(rows.shape[1])
     top = (rows[:, :count] if weights is None else weights[:, None] * rows[:, :count]).T @ rows
     if count == rows.shape[1]:
         return top
@@ -49,16 +49,17 @@ class Cholesky(NamedTuple):
 
     @classmethod
     def of(cls, matrix: Array) -> "Cholesky":
-        places, count = _places(len(matrix)), _leading(len(matrix))
+        indices = _indices(len(matrix))
+        count = _leading_rows(len(matrix))
 
-        def eliminate(rest: Array, place: Any) -> tuple[Array, tuple[Array, Array]]:
-            row = take(rest, place)
-            scale = jax.lax.rsqrt(take(row, place))
-            row = jnp.where(places >= place, row * scale, 0)
+        def eliminate(rest: Array, index: Any) -> tuple[Array, tuple[Array, Array]]:
+            row = take(rest, index)
+            scale = jax.lax.rsqrt(take(row, index))
+            row = jnp.where(indices >= index, row * scale, 0)
             return rest - jnp.outer(row[:count], row), (row, scale)
 
         unroll = len(matrix) <= _MOST_UNROLLED
-        top, scales = jax.lax.scan(eliminate, matrix[:count], places[:count], unroll=unroll)[1]
+        top, scales = jax.lax.scan(eliminate, matrix[:count], indices[:count], unroll=unroll)[1]
         if count == len(matrix):
             return cls(top, scales)
         below = cls.of(matrix[count:, count:] - top[:, count:].T @ top[:, count:])
@@ -68,22 +69,21 @@ class Cholesky(NamedTuple):
     def solve_lower(self, vector: Array) -> Array:
         """U⁻ᵀ vector, whose length is the vector's norm under A⁻¹."""
 
-        def substitute(rest: Array, place: Array) -> tuple[Array, Array]:
-            row, scale, entry = take((*self, rest), place)
+        def substitute(rest: Array, index: Array) -> tuple[Array, Array]:
+            row, scale, entry = take((*self, rest), index)
             return rest - row * (entry * scale), entry * scale
 
         return _by_column(substitute, vector, len(vector))[1]
 
     def solve_upper(self, vector: Array) -> Array:
         """U⁻¹ vector. It turns a standard normal vector into one of covariance A⁻¹."""
-        places = _places(len(vector))
+        indices = _indices(len(vector))
 
-        def substitute(known: Array, place: Array) -> tuple[Array, None]:
-            row, scale, entry = take((*self, known), place)
+        def substitute(known: Array, index: Array) -> tuple[Array, None]:
+            row, scale, entry = take((*self, known), index)
             # Adding −0, unlike 0, changes nothing and compiles to nothing.
-            return put(
-                known, place, (entry - jnp.where(places > place, row * known, -0.0).sum()) * scale
-            ), None
+            later_terms = jnp.where(indices > index, row * known, -0.0).sum()
+            return put(known, index, (entry - later_terms) * scale), None
 
         return _by_column(substitute, vector, len(vector), reverse=True)[0]
 
@@ -93,9 +93,11 @@ class Cholesky(NamedTuple):
 
     def whiten(self, rows: Array) -> Array:
         """`solve_lower` of each of many rows."""
-        root, blocks, stop = self._inverse_upper(), list[Array](), len(self.upper)
+        root = self._inverse_upper()
+        blocks: list[Array] = []
+        stop = len(self.upper)
         while stop:
-            start = stop - _leading(stop)
+            start = stop - _leading_rows(stop)
             blocks.insert(0, rows[:, :stop] @ root[:stop, start:stop])
             stop = start
         return jnp.concatenate(blocks, 1)
@@ -114,31 +116,33 @@ class Cholesky(NamedTuple):
 def eigh(matrix: Array, basis: Array | None = None) -> tuple[Array, Array]:
     """The eigenvalues of a symmetric matrix, unordered, and its eigenvectors as rows, by Jacobi's method.
 
-    Each step rotates every row with a partner, and the rows then change seats as in a round-robin
+    Each step rotates every row with a partner, and the rows then change partners as in a round-robin
     tournament. Orthonormal rows that are nearly eigenvectors, given as `basis`, save most of the sweeps.
     """
-    size, identity = len(matrix), jnp.eye(len(matrix), dtype=matrix.dtype)
+    size = len(matrix)
     if basis is None:
-        basis = identity
+        basis = jnp.eye(size, dtype=matrix.dtype)
     else:
         # One Newton step towards orthogonality, so that rounding errors do not build up over calls.
         basis = 1.5 * basis - 0.5 * (basis @ basis.T) @ basis
         matrix = basis @ matrix @ basis.T
     if size == 1:
         return matrix[0], basis
-    half, spare = (size + 1) // 2, size % 2
+    half = (size + 1) // 2
+    padding = size % 2
     diagonal = np.eye(2 * half, dtype=bool)
     negligible = (4 * size * jnp.finfo(matrix.dtype).eps) ** 2 * (matrix**2).sum()
 
     def rotated(rows: Array, cosine: Array, sine: Array) -> Array:
         top, bottom = rows[:half], rows[half:]
         top, bottom = cosine * top - sine * bottom, sine * top + cosine * bottom
-        seats = [top[:1], bottom[:1], top[1:-1], bottom[1:], top[-1:]] if half > 1 else [top, bottom]
-        return jnp.concatenate([rows for rows in seats if rows.size])
+        reordered = [top[:1], bottom[:1], top[1:-1], bottom[1:], top[-1:]] if half > 1 else [top, bottom]
+        return jnp.concatenate([rows for rows in reordered if rows.size])
 
     def rotate(pair: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
         matrix, basis = pair
-        values, coupling = _diagonal(matrix), _diagonal(matrix[:half, half:])
+        values = _diagonal(matrix)
+        coupling = _diagonal(matrix[:half, half:])
         # Rounding errors must not choose a basis among equal eigenvalues.
         coupling = jnp.where(coupling**2 * size**2 > negligible, coupling, 0)
         gap = (values[half:] - values[:half]) / 2
@@ -153,9 +157,10 @@ def eigh(matrix: Array, basis: Array | None = None) -> tuple[Array, Array]:
         return (jnp.where(diagonal, 0, matrix**2).sum() > negligible) & (sweeps < _MAX_SWEEPS)
 
     def sweep(search: tuple[Array, tuple[Array, Array]]) -> tuple[Array, tuple[Array, Array]]:
-        return search[0] + 1, jax.lax.scan(rotate, search[1], length=2 * half - 1)[0]
+        sweeps, pair = search
+        return sweeps + 1, jax.lax.scan(rotate, pair, length=2 * half - 1)[0]
 
-    start = jnp.pad(matrix, (0, spare)), jnp.pad(basis, ((0, spare), (0, 0)))
+    start = jnp.pad(matrix, (0, padding)), jnp.pad(basis, ((0, padding), (0, 0)))
     _, (matrix, basis) = jax.lax.while_loop(unfinished, sweep, (jnp.int32(0), start))
     return _diagonal(matrix)[:size], basis[:size]
 

@@ -1,6 +1,7 @@
 """Damped Newton steps on self-concordant functions, which need no line search and never leave the domain."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,8 +20,14 @@ _QUADRATIC = 0.25
 _LEAST_WEIGHT = 1e-7
 
 
+class _Search(NamedTuple):
+    steps: Array
+    decrement: Array
+    point: Array
+
+
 def stiffened(hessian: Array) -> Array:
-    """The diagonal is raised by its rounding error, so that a barrier's Hessian stays definite at a face."""
+    """Raise the diagonal by its rounding error, so that a barrier's Hessian stays definite at a face."""
     size = len(hessian)
     return jnp.where(
         np.eye(size, dtype=bool), hessian * (1 + 4 * size * jnp.finfo(hessian.dtype).eps), hessian
@@ -34,19 +41,19 @@ def mirror_point(derivatives: Derivatives, dual: Array, start: Array) -> Array:
     """
     tolerance = jnp.finfo(start.dtype).eps ** 0.25
 
-    def step(search: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def step(search: _Search) -> _Search:
         steps, _, point = search
         gradient, hessian = derivatives(point)
         factor = Cholesky.of(stiffened(hessian))
         scaled = factor.solve_lower(gradient - dual)
         decrement = jnp.sqrt(scaled @ scaled)
         length = jnp.where(decrement < _QUADRATIC, 1, 1 / (1 + decrement))
-        return steps + 1, decrement, point - length * factor.solve_upper(scaled)
+        return _Search(steps + 1, decrement, point - length * factor.solve_upper(scaled))
 
     _, decrement, point = jax.lax.while_loop(
-        lambda search: (search[1] > tolerance) & (search[0] < _MOST_STEPS),
+        lambda search: (search.decrement > tolerance) & (search.steps < _MOST_STEPS),
         step,
-        (jnp.int32(0), jnp.array(jnp.inf, start.dtype), start),
+        _Search(jnp.int32(0), jnp.array(jnp.inf, start.dtype), start),
     )
     return jnp.where(decrement < _QUADRATIC, point, jnp.nan)
 
@@ -64,8 +71,11 @@ def shrunk_mirror_point(derivatives: Derivatives, dual: Array, start: Array, mar
         weight, point = path
 
         def combined(point: Array) -> tuple[Array, Array]:
-            (gradient, hessian), (push, wall) = derivatives(point), derivatives(point / scale)
-            return (gradient - dual) / weight + push / scale, hessian / weight + wall / scale**2
+            gradient, hessian = derivatives(point)
+            shrunk_gradient, shrunk_hessian = derivatives(point / scale)
+            return (
+                gradient - dual
+            ) / weight + shrunk_gradient / scale, hessian / weight + shrunk_hessian / scale**2
 
         return weight / 10, mirror_point(combined, jnp.zeros_like(dual), point)
 

@@ -1,26 +1,27 @@
-"""The projection onto the occupancy measures of a set of MDPs.
+"""The occupancy measures of a set of MDPs: the projection onto them, and upper bounds over them.
 
-Flow conservation has a multiplier v for each step and state. Given those, the flows out of each state
-and action are a projection onto a cone. Newton's method, with a line search, climbs the concave dual
-in v. Its Hessian couples neighbouring steps alone, so a pass costs steps × states³ × actions.
+In the projection, flow conservation has a multiplier v for each step and state. Given those, the flows out
+of each state and action are a projection onto a cone. Newton's method, with a line search, climbs the
+concave dual in v. Its Hessian couples neighbouring steps alone, so a pass costs steps × states³ × actions.
 """
 
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits_kernels.solvers.cones import Flows, Geometry
 from jaxbandits_kernels.solvers.linalg import Cholesky
-from jaxbandits_kernels.solvers.numerics import at_least, in_batch, rarely
+from jaxbandits_kernels.solvers.numerics import at_least, in_batch, rarely, take
 
 _MAX_PASSES = 1000
-_MAX_FLOOR_SWEEPS = 2000
-_SHORTEST = 1e-37
+_MAX_FLOOR_CYCLES = 2000
+_SHORTEST_STEP = 1e-37
 # So many passes may overshoot the line's maximum. Later ones may not, so that each gains.
-_BOLD_PASSES = 12
+_OVERSHOOTING_PASSES = 12
 
 
 class Polytope(NamedTuple):
@@ -59,6 +60,15 @@ class _Search(NamedTuple):
     length: Array
 
 
+class _FloorSearch(NamedTuple):
+    cycles: Array
+    change: Array
+    dual: Array
+    # Dykstra's corrections: how far the floor has moved each dual value.
+    lifts: Array
+    found: Occupancy
+
+
 def _next_step(table: Array) -> Array:
     return jnp.concatenate([table[1:], jnp.zeros_like(table[:1])])
 
@@ -69,24 +79,22 @@ def _shifted(dual: Array, rates: Array, multipliers: Array) -> Array:
 
 def _newton_direction(flows: Flows, rates: Array, members: Array, imbalance: Array) -> Array:
     """Solves the block-tridiagonal Newton system, from the first step to the last and back."""
-    states, precision = members.shape[1], jnp.finfo(imbalance.dtype)
+    states = members.shape[1]
+    precision = jnp.finfo(imbalance.dtype)
     identity = jnp.eye(states, dtype=imbalance.dtype)
 
     def eliminate(carry: Any, step: Any) -> tuple[Any, Any]:
-        (matrix, diagonal, arriving, pending), (directions, gain, slack, rates, is_member, imbalance) = (
-            carry,
-            step,
-        )
-        gain, slack = rates * gain, rates[..., None] * slack
+        matrix, diagonal, arriving, pending = carry
+        directions, gain, slack, rates, is_member, imbalance = step
+        gain = rates * gain
+        slack = rates[..., None] * slack
         diagonal += gain.sum(1)
         # A little damping covers the rounding of the sums, and stills states that no flow reaches.
         damping = 8 * states * precision.eps * (diagonal + arriving) + precision.eps**2
         factor = Cholesky.of(matrix + identity * jnp.where(is_member, diagonal + damping, 1)[None])
         pushes = gain[..., None] * directions
-        coupling, solved = (
-            in_batch(factor.solve_lower, pushes.sum(1).T),
-            factor.solve_lower(imbalance + pending),
-        )
+        coupling = in_batch(factor.solve_lower, pushes.sum(1).T)
+        solved = factor.solve_lower(imbalance + pending)
         shared = slack / at_least(slack.sum(-1, keepdims=True), precision.tiny)
         matrix = (
             jnp.einsum("sai,saj->ij", pushes, directions)
@@ -123,8 +131,9 @@ def _balance(
         outflow = masses.sum(-1)
         imbalance = inflow - outflow
         residual = (abs(imbalance) * jax.lax.rsqrt(inflow + outflow + jnp.finfo(dual.dtype).tiny)).max()
-        slope, passes = (search.direction * imbalance).sum(), search.found.passes + 1
-        overshoot = jnp.where(passes <= _BOLD_PASSES, 0.5, 0)
+        slope = (search.direction * imbalance).sum()
+        passes = search.found.passes + 1
+        overshoot = jnp.where(passes <= _OVERSHOOTING_PASSES, 0.5, 0)
         is_accepted = ((slope >= -overshoot * search.slope) & (residual < jnp.inf)) | (residual <= tolerance)
         direction = rarely(
             is_accepted & (residual > tolerance),
@@ -144,10 +153,11 @@ def _balance(
         return (
             ~(search.found.residual <= tolerance)
             & (search.found.passes < _MAX_PASSES)
-            & (search.length > _SHORTEST)
+            & (search.length > _SHORTEST_STEP)
         )
 
-    zero, zeros = jnp.zeros((), dual.dtype), jnp.zeros(members.shape, dual.dtype)
+    zero = jnp.zeros((), dual.dtype)
+    zeros = jnp.zeros(members.shape, dual.dtype)
     nothing = Occupancy(jnp.zeros_like(dual), jnp.zeros_like(rates), jnp.int32(0), zero + jnp.inf)
     search = jax.lax.while_loop(unfinished, one_pass, _Search(nothing, zeros, zeros, zero, zero + 1))
     return search.found, search.multipliers
@@ -171,7 +181,8 @@ def project(
     rates = jnp.where(polytope.members[..., None], jnp.broadcast_to(rates, dual.shape[:3]), 0)
     tolerance = jnp.maximum(tolerance, 64 * len(polytope.start) ** 0.5 * jnp.finfo(dual.dtype).eps)
     if floor is None:
-        found, is_settled = _balance(geometry, dual, rates, polytope, tolerance)[0], jnp.array(True)
+        found, _ = _balance(geometry, dual, rates, polytope, tolerance)
+        is_settled = jnp.array(True)
     else:
         found, is_settled = _above_floor(geometry, dual, rates, polytope, floor, tolerance)
     is_solved = is_settled & (found.residual <= tolerance)
@@ -181,29 +192,55 @@ def project(
 def _above_floor(
     geometry: Geometry, dual: Array, rates: Array, polytope: Polytope, floor: ArrayLike, tolerance: Array
 ) -> tuple[Occupancy, Array]:
+    """The projection with a floor, and whether Dykstra's method converged."""
     ceiling = geometry.regulariser.dual_of(floor)
     is_open = polytope.members[..., None, None] & (polytope.upper > 0)
 
-    def sweep(carry: tuple) -> tuple:
-        sweeps, _, dual, lifts, before = carry
-        found, multipliers = _balance(geometry, dual, rates, polytope, tolerance)
-        raised = jnp.where(is_open, at_least(lifts + found.dual(geometry) - ceiling, 0), 0)
-        change = abs(raised - lifts).max() / abs(ceiling)
-        dual = _shifted(dual, rates, multipliers) - (raised - lifts)
-        return (
-            sweeps + 1,
-            change * jnp.sqrt(floor),
-            dual,
-            raised,
-            found._replace(passes=found.passes + before.passes),
-        )
+    def cycle(search: _FloorSearch) -> _FloorSearch:
+        found, multipliers = _balance(geometry, search.dual, rates, polytope, tolerance)
+        lifts = jnp.where(is_open, at_least(search.lifts + found.dual(geometry) - ceiling, 0), 0)
+        change = abs(lifts - search.lifts).max() / abs(ceiling)
+        dual = _shifted(search.dual, rates, multipliers) - (lifts - search.lifts)
+        found = found._replace(passes=found.passes + search.found.passes)
+        return _FloorSearch(search.cycles + 1, change * jnp.sqrt(floor), dual, lifts, found)
 
-    def unfinished(carry: tuple) -> Array:
-        return (carry[1] > tolerance) & (carry[0] < _MAX_FLOOR_SWEEPS)
+    def unfinished(search: _FloorSearch) -> Array:
+        return (search.change > tolerance) & (search.cycles < _MAX_FLOOR_CYCLES)
 
-    infinity, zeros = jnp.full((), jnp.inf, dual.dtype), jnp.zeros_like(dual)
+    infinity = jnp.full((), jnp.inf, dual.dtype)
+    zeros = jnp.zeros_like(dual)
     nothing = Occupancy(zeros, jnp.zeros_like(rates), jnp.int32(0), infinity)
-    _, change, _, _, found = jax.lax.while_loop(
-        unfinished, sweep, (jnp.int32(0), infinity, dual, zeros, nothing)
-    )
-    return found, change <= tolerance
+    search = jax.lax.while_loop(unfinished, cycle, _FloorSearch(jnp.int32(0), infinity, dual, zeros, nothing))
+    return search.found, search.change <= tolerance
+
+
+def upper_reach(polytope: Polytope, policy: Array, steps: Array, states: Array) -> Array:
+    """For each of these steps and states, the largest probability of being in that state at that step.
+
+    This is Comp-UOB of Jin, Jin, Luo, Sra and Yu (2020). Backwards from the target, each pair starts from
+    its lower bounds, and gives the rest of its mass to the successors of the highest value first.
+    """
+    all_states = np.arange(len(polytope.start), dtype=np.int32)
+    model = (policy, polytope.lower, polytope.upper - polytope.lower, 1 - polytope.lower.sum(-1))
+
+    def back_up(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        step, ahead = carry
+        policy, lower, room, spare = take(model, step - 1)
+        # Comparing all pairs takes the place of a sort, whose order would differ between runs.
+        is_tied_earlier = (ahead[:, None] == ahead[None]) & (all_states[:, None] < all_states[None])
+        comes_first = ((ahead[:, None] > ahead[None]) | is_tied_earlier).astype(ahead.dtype)
+
+        def best_value(bounds: tuple[Array, Array, Array]) -> Array:
+            lower, room, spare = bounds
+            left = at_least(spare - room @ comes_first, 0)
+            return ((lower + jnp.where(left < room, left, room)) * ahead).sum()
+
+        pairs = (lower.reshape(-1, len(all_states)), room.reshape(-1, len(all_states)), spare.ravel())
+        return step - 1, (policy * in_batch(best_value, pairs).reshape(policy.shape)).sum(-1)
+
+    def reach(target: tuple[Array, Array]) -> Array:
+        step, state = target
+        start = (step, (all_states == state).astype(policy.dtype))
+        return (polytope.start * jax.lax.while_loop(lambda carry: carry[0] > 0, back_up, start)[1]).sum()
+
+    return jax.lax.map(reach, (steps, states))

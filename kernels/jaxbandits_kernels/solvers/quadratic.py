@@ -64,8 +64,9 @@ def in_centred_simplex(curvature: Array, linear: Array) -> Minimum:
 
     # Michelot's method: the level that suits the entries above the last one rises until it stops.
     def next_level(levels: tuple[Array, Array]) -> tuple[Array, Array]:
-        is_above = target > levels[1]
-        return levels[1], (jnp.where(is_above, target, 0).sum() - 1) / is_above.sum()
+        _, level = levels
+        is_above = target > level
+        return level, (jnp.where(is_above, target, 0).sum() - 1) / is_above.sum()
 
     start = jnp.array(-2.0, target.dtype), jnp.array(-1.0, target.dtype)
     level = jax.lax.while_loop(lambda levels: levels[1] > levels[0], next_level, start)[0]
@@ -101,7 +102,8 @@ def in_polytope(
     This is the dual active-set method of Goldfarb and Idnani (1983). It starts from the free minimum, so
     it takes no step if that is feasible. Each step adds or drops a face, at a cost of order d (d + faces).
     """
-    size, eps = len(linear), jnp.finfo(linear.dtype).eps
+    size = len(linear)
+    eps = jnp.finfo(linear.dtype).eps
     matrix = _as_matrix(curvature, size)
     whole = Cholesky.of(curvature).inverse() if curvature.ndim else jnp.eye(size) / curvature
     inverse = whole
@@ -117,12 +119,14 @@ def in_polytope(
 
     def step(old: _ActiveSet) -> _ActiveSet:
         normal, offset = take((normals, offsets), old.face)
-        direction, shares = old.inverse @ normal, old.duals @ normal
+        direction = old.inverse @ normal
+        shares = old.duals @ normal
         rate = normal @ direction
         is_independent = (rate > 64 * size * eps * (normal @ whole @ normal)) & ~old.is_used.all()
         to_face = jnp.where(is_independent, (normal @ old.point - offset) / rate, jnp.inf)
         to_zero = jnp.where(old.is_used & (shares > eps**0.75), old.multipliers / shares, jnp.inf)
-        length, adds = jnp.minimum(to_face, to_zero.min()), to_face <= to_zero.min()
+        length = jnp.minimum(to_face, to_zero.min())
+        adds = to_face <= to_zero.min()
         point = old.point - jnp.where(is_independent, length * direction, 0)
         slot = jnp.where(adds, jnp.argmin(old.is_used), jnp.argmin(to_zero)).astype(jnp.int32)
         # Adding a face and dropping one are each a change of rank one.
@@ -153,12 +157,24 @@ def in_polytope(
     return Minimum(jnp.where(found.is_feasible, found.point, jnp.nan), partial(jnp.matmul, found.inverse))
 
 
+class _RadiusSearch(NamedTuple):
+    iteration: Array
+    point: Array
+    # The multiplier that gave `point`, the one to try next, and a bracket on the right one.
+    multiplier: Array
+    following: Array
+    low: Array
+    high: Array
+    is_open: Array
+
+
 def _stiffer(curvature: Array, amount: Array) -> Array:
+    """A + amount · I."""
     return curvature + (amount * jnp.eye(len(curvature)) if curvature.ndim else amount)
 
 
 def _search_radius(
-    solver: Solver, shape: Any, curvature: Array, linear: Array, radius: Array | None
+    solver: Solver, region: Any, curvature: Array, linear: Array, radius: Array | None
 ) -> tuple[Array, Array]:
     """The minimum within `radius`, and the multiplier μ of that limit, which adds μI to A.
 
@@ -167,33 +183,27 @@ def _search_radius(
     """
     zero = jnp.zeros((), linear.dtype)
     if radius is None:
-        return solver(shape, curvature, linear).point, zero
+        return solver(region, curvature, linear).point, zero
     tolerance = jnp.finfo(linear.dtype).eps ** 0.8
 
-    def refine(search: tuple[Array, ...]) -> tuple[Array, ...]:
-        iteration, _, _, multiplier, low, high, _ = search
-        point, response = solver(shape, _stiffer(curvature, multiplier), linear)
+    def refine(search: _RadiusSearch) -> _RadiusSearch:
+        multiplier = search.following
+        point, response = solver(region, _stiffer(curvature, multiplier), linear)
         length = jnp.sqrt(point @ point)
-        low, high = jnp.where(length > radius, multiplier, low), jnp.where(length > radius, high, multiplier)
+        low = jnp.where(length > radius, multiplier, search.low)
+        high = jnp.where(length > radius, search.high, multiplier)
         newton = multiplier + (length / radius - 1) * length**2 / (point @ response(point))
         following = jnp.where((low < newton) & (newton < high), newton, (low + high) / 2)
         is_open = (abs(length - radius) > tolerance * radius) & (high - low > tolerance * high)
-        return iteration + 1, point, multiplier, following, low, high, is_open
+        return _RadiusSearch(search.iteration + 1, point, multiplier, following, low, high, is_open)
 
     # Since the set holds the origin, μ ‖x‖² ≤ bᵀx.
-    start: tuple[Array, ...] = (
-        jnp.int32(0),
-        linear,
-        zero,
-        zero,
-        zero,
-        2 * jnp.sqrt(linear @ linear) / radius,
-        jnp.array(True),
+    highest = 2 * jnp.sqrt(linear @ linear) / radius
+    start = _RadiusSearch(jnp.int32(0), linear, zero, zero, zero, highest, jnp.array(True))
+    found = jax.lax.while_loop(
+        lambda search: search.is_open & (search.iteration < _MAX_ITERATIONS), refine, start
     )
-    _, point, multiplier, *_, is_open = jax.lax.while_loop(
-        lambda search: search[-1] & (search[0] < _MAX_ITERATIONS), refine, start
-    )
-    return jnp.where(is_open, jnp.nan, _shortened(point, radius)), multiplier
+    return jnp.where(found.is_open, jnp.nan, _shortened(found.point, radius)), found.multiplier
 
 
 def _shortened(point: Array, radius: Array) -> Array:
@@ -201,36 +211,38 @@ def _shortened(point: Array, radius: Array) -> Array:
     return point * jnp.where(length > radius, radius / length, 1)
 
 
-def minimise(solver: Solver | None, shape: Any, curvature: Array, linear: Array, radius: Any) -> Array:
+def minimise(solver: Solver | None, region: Any, curvature: Array, linear: Array, radius: Any) -> Array:
     """The minimum over a solver's set, or all of space, within `radius` of the origin unless that is None.
 
     Derivatives in A, b and the radius come from the optimality conditions. The set is held fixed.
     """
-    return _minimise(solver, shape, curvature, linear, radius)[0]
+    return _minimise(solver, region, curvature, linear, radius)[0]
 
 
-def _unconstrained(shape: Any, curvature: Array, linear: Array) -> Minimum:
+def _unconstrained(region: Any, curvature: Array, linear: Array) -> Minimum:
     return anywhere(curvature, linear)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _minimise(
-    solver: Solver | None, shape: Any, curvature: Array, linear: Array, radius: Any
+    solver: Solver | None, region: Any, curvature: Array, linear: Array, radius: Any
 ) -> tuple[Array, Array]:
     if solver is None and radius is not None and not curvature.ndim:
         multiplier = jnp.maximum(jnp.sqrt(linear @ linear) / radius - curvature, 0)
         return linear * (1 / (curvature + multiplier)), multiplier
-    return _search_radius(solver or _unconstrained, shape, curvature, linear, radius)
+    return _search_radius(solver or _unconstrained, region, curvature, linear, radius)
 
 
 @_minimise.defjvp
 def _differentiate_minimum(solver: Solver | None, primals: Any, tangents: Any) -> Any:
-    (shape, curvature, linear, radius), (_, d_curvature, d_linear, d_radius) = primals, tangents
+    region, curvature, linear, radius = primals
+    _, d_curvature, d_linear, d_radius = tangents
     point, multiplier = _minimise(solver, *primals)
-    response = (solver or _unconstrained)(shape, _stiffer(curvature, multiplier), linear).response
+    response = (solver or _unconstrained)(region, _stiffer(curvature, multiplier), linear).response
     # A triangular solve cannot be transposed for reverse mode, but its matrix can.
     responses = jax.lax.map(response, jnp.eye(len(point)))
-    change, d_multiplier = responses @ (d_linear - _times(d_curvature, point)), jnp.zeros_like(multiplier)
+    change = responses @ (d_linear - _times(d_curvature, point))
+    d_multiplier = jnp.zeros_like(multiplier)
     if radius is not None:
         inward = responses @ point
         stiffness = jnp.where((multiplier > 0) & (point @ inward > 0), 1 / (point @ inward), 0)

@@ -8,7 +8,7 @@ from jax.typing import ArrayLike
 
 
 class Addition(NamedTuple):
-    """What adding x did, in terms of the matrix A before it."""
+    """The by-products of adding a vector x, in terms of the matrix A before it."""
 
     # A⁻¹x and xᵀA⁻¹x. The determinant grew by the factor 1 + leverage.
     direction: Array
@@ -36,7 +36,8 @@ class Ridge(NamedTuple):
     def add(self, vector: Array) -> tuple["Ridge", Addition]:
         """Add xxᵀ to A by Potter's update, in order d² steps."""
         whitened = self.root @ vector
-        direction, leverage = whitened @ self.root, whitened @ whitened
+        direction = whitened @ self.root
+        leverage = whitened @ whitened
         shrinkage = 1 / (1 + leverage + jnp.sqrt(1 + leverage))
         return Ridge(self.root - jnp.outer(shrinkage * whitened, direction)), Addition(direction, leverage)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -28,16 +29,17 @@ def random_bits(key: Array, row: ArrayLike = 0, column: ArrayLike = 0) -> Bits:
     return _jitted_threefry(key0, key1, row, column)
 
 
-def _top_bits(word: Array, bits: int) -> Array:
+def _top_bits(bits: Array, count: int) -> Array:
+    """The integer in the top `count` of 32 bits, as a float."""
     # Signed integers convert to floats in one instruction on every processor.
-    return (word >> (32 - bits)).astype(jnp.int32).astype(float)
+    return (bits >> (32 - count)).astype(jnp.int32).astype(float)
 
 
-def uniform_from(words: Bits) -> Array:
+def uniform_from(bits: Bits) -> Array:
     """A uniform on [0, 1) with 48 random bits in float32 and 53 in float64, so small values are resolved."""
     precision = jnp.finfo(jnp.result_type(float))
     high, low = (24, 24) if precision.bits == 32 else (27, 26)
-    value = _top_bits(words[0], high) * 2.0**-high + _top_bits(words[1], low) * 2.0 ** -(high + low)
+    value = _top_bits(bits[0], high) * 2.0**-high + _top_bits(bits[1], low) * 2.0 ** -(high + low)
     return jnp.minimum(value, 1 - float(precision.epsneg))
 
 
@@ -64,25 +66,27 @@ def random_argmax(key: Array, values: Array) -> Array:
 def _sine_and_cosine(angle: Array) -> tuple[Array, Array]:
     """Taylor series, accurate to rounding for |angle| ≤ π/4."""
     terms = 5 if angle.dtype == jnp.float32 else 9
-    sine = cosine = jnp.zeros_like(angle)
+    sine = jnp.zeros_like(angle)
+    cosine = jnp.zeros_like(angle)
     for power in reversed(range(terms)):
         sine = sine * angle**2 + (-1) ** power / math.factorial(2 * power + 1)
         cosine = cosine * angle**2 + (-1) ** power / math.factorial(2 * power)
     return sine * angle, cosine
 
 
-def normal_pair_from(words: Bits) -> tuple[Array, Array]:
+def normal_pair_from(bits: Bits) -> tuple[Array, Array]:
     """Two independent standard normals by the Box-Muller transform.
 
     The radius takes 40 bits, which reaches 7.5 standard deviations, and the angle 24. Both float
     types read the same bits, so they draw the same values up to rounding.
     """
-    first, second = words
+    first, second = bits
     tail = _top_bits(first, 24) * 2.0**-24 + (_top_bits((first << 24) | (second >> 8), 16) + 0.5) * 2.0**-40
     radius = jnp.sqrt(-2 * jnp.log(tail))
     sine, cosine = _sine_and_cosine(((_top_bits(second << 8, 22) + 0.5) * 2.0**-22 - 0.5) * (math.pi / 2))
     # The last two bits carry the arc to one of the circle's four quarters.
-    swap, radius = (second & 1) == 1, jnp.where((second & 2) == 2, -radius, radius)
+    swap = (second & 1) == 1
+    radius = jnp.where((second & 2) == 2, -radius, radius)
     return radius * jnp.where(swap, sine, cosine), radius * jnp.where(swap, cosine, sine)
 
 
@@ -93,8 +97,16 @@ def normal(key: Array, shape: Sequence[int] = ()) -> Array:
     return jnp.concatenate(pairs)[:size].reshape(shape)
 
 
-def _open_uniform(word: Array) -> Array:
-    return (_top_bits(word, 31) + 0.5) * 2.0**-31
+def _open_uniform(bits: Array) -> Array:
+    return (_top_bits(bits, 31) + 0.5) * 2.0**-31
+
+
+class _Candidates(NamedTuple):
+    # The next column of random bits that no draw has used.
+    column: Array
+    ys: Array
+    levels: Array
+    in_doubt: Array
 
 
 def gamma_from_one_up(key: Array, shapes: Array) -> Array:
@@ -105,29 +117,30 @@ def gamma_from_one_up(key: Array, shapes: Array) -> Array:
     nearly all candidates without a logarithm, and a loop decides the rest one at a time.
     """
     size = shapes.size
-    groups = -(-size // _RETRY_GROUP)
-    width = 2 * -(-size // (2 * groups))
+    groups = math.ceil(size / _RETRY_GROUP)
+    width = 2 * math.ceil(size / (2 * groups))
     padded = jnp.pad(shapes.ravel().astype(float), (0, groups * width - size), constant_values=1)
 
     def sample_group(group: Array, d: Array) -> Array:
         def in_doubt(d: Array, y: Array, level: Array) -> Array:
             return level * jnp.minimum(1, 1 + y) <= 0.75 * d * y**4
 
-        def decide_one(carry: tuple[Array, ...]) -> tuple[Array, Array, Array, Array]:
-            column, ys, levels, doubtful = carry
+        def decide_one(candidates: _Candidates) -> _Candidates:
+            column, ys, levels, doubtful = candidates
             entry = jnp.argmax(doubtful).astype(jnp.int32)
             own_d, y, level = take((d, ys, levels), entry)
             accepted = jnp.log1p(-level) < 3 * own_d * (jnp.log1p(y) - y + y**2 / 2 - y**3 / 3)
             new_y = normal_pair_from(random_bits(key, group, column))[0] * jax.lax.rsqrt(9 * own_d)
             level = _open_uniform(random_bits(key, group, column + 1)[0])
             new = (jnp.where(accepted, y, new_y), level, ~accepted & in_doubt(own_d, new_y, level))
-            return column + 2, *put((ys, levels, doubtful), entry, new)
+            return _Candidates(column + 2, *put((ys, levels, doubtful), entry, new))
 
         columns = np.arange(width // 2)
         ys = jnp.concatenate(normal_pair_from(random_bits(key, group, columns))) * jax.lax.rsqrt(9 * d)
         levels = _open_uniform(jnp.concatenate(random_bits(key, group, columns + width // 2)))
-        start = (jnp.uint32(width), ys, levels, in_doubt(d, ys, levels))
-        return d * (1 + jax.lax.while_loop(lambda carry: carry[3].any(), decide_one, start)[1]) ** 3
+        start = _Candidates(jnp.uint32(width), ys, levels, in_doubt(d, ys, levels))
+        accepted = jax.lax.while_loop(lambda candidates: candidates.in_doubt.any(), decide_one, start)
+        return d * (1 + accepted.ys) ** 3
 
     rows = (jnp.arange(groups, dtype=jnp.uint32), padded.reshape(groups, width) - 1 / 3)
     draws = jax.lax.map(lambda row: sample_group(*row), rows)
@@ -138,8 +151,8 @@ def log_gamma(key: Array, shapes: Array) -> Array:
     """Logarithms of Gamma variates of any positive shapes, which would underflow for small ones."""
     small = shapes < 1
     # Gamma(a) has the law of Gamma(a + 1) U^(1/a). No group of the sampler reads this row.
-    words = random_bits(key, np.uint32(2**32 - 1), np.arange(shapes.size).reshape(shapes.shape))
-    shrinkage = jnp.where(small, jnp.log1p(-uniform_from(words)) / shapes, 0)
+    bits = random_bits(key, np.uint32(2**32 - 1), np.arange(shapes.size).reshape(shapes.shape))
+    shrinkage = jnp.where(small, jnp.log1p(-uniform_from(bits)) / shapes, 0)
     return jnp.log(gamma_from_one_up(key, jnp.where(small, shapes + 1, shapes))) + shrinkage
 
 
