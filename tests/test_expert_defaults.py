@@ -128,7 +128,7 @@ def test_moving_a_domain_changes_nothing(learner, kind):
 )
 def test_a_radius_and_the_published_constants_keep_the_origin_nearest_to_zero(learner, origin, kind):
     problem = on_moved(kind, 10).problem("olo", 100)
-    once = learner.replace(domain=problem.domain).resolve(problem)
+    once = learner.resolve(problem)
     for each in (once, once.resolve(problem)):
         units = getattr(each, "units", None)
         np.testing.assert_allclose(each.domain.origin * (1 if units is None else units), origin)

@@ -1,5 +1,6 @@
 """The protocol that every learner follows, and the optional abilities that wrappers ask for."""
 
+import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import lru_cache
@@ -12,7 +13,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.core.errors import one_of
-from jaxbandits.core.module import Module, describe, in_precision, shapes_of
+from jaxbandits.core.module import Module, describe, in_precision, map_modules, shapes_of
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.units import Signal
 
@@ -80,11 +81,16 @@ class Learner(Module, ABC):
         """Whether the learner would start differently in a much longer study."""
         problems = (problem, problem.replace(horizon=1000 * problem.horizon))
         now, later = map(self.resolve, problems)
-        # The leaves hold the derived data, which a module's description leaves out.
-        if describe((now, jax.tree.leaves(now))) != describe((later, jax.tree.leaves(later))):
+        if describe(map_modules(_all_fields, now)) != describe(map_modules(_all_fields, later)):
             return True
         forms = (shapes_of(in_precision((now, each), jnp.result_type(float))) for each in problems)
         return len({_traced_start(*form) for form in forms}) > 1
+
+
+def _all_fields(module: Module) -> dict[str, Any]:
+    """The module's class and fields, with the derived ones that `describe` leaves out."""
+    fields = {field.name: getattr(module, field.name) for field in dataclasses.fields(module)}
+    return {"class": type(module).__name__} | fields
 
 
 @lru_cache(maxsize=256)

@@ -1,8 +1,7 @@
 """Learners that see every expert's loss."""
 
 from jaxbandits.experts.applications import MultiScaleMaster, PriorMaster, SwitchingMaster
-from jaxbandits.experts.fixed_share import FixedShare
-from jaxbandits.experts.hedge import Hedge, OptimisticHedge
+from jaxbandits.experts.hedge import FixedShare, Hedge, OptimisticHedge
 from jaxbandits.experts.leader import AdaHedge, FollowTheLeader
 from jaxbandits.experts.master import MsMwCMaster
 from jaxbandits.experts.msmwc import MsMwC

@@ -11,12 +11,14 @@ from jaxbandits.core.learner import ExpertLearner, Learner
 from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.units import Signal
-from jaxbandits.experts.grid import GridMaster, doublings, from_one_to, grid_presets
+from jaxbandits.experts.grid import GridMaster, ceil_log2, exponents_up_to, grid_presets
+from jaxbandits.experts.hedge import check_prior
 from jaxbandits.experts.msmwc import MsMwC, Presets
-from jaxbandits.experts.priors import check_prior
 
 
 class OverMsMwC(GridMaster, ExpertLearner):
+    """A master whose members are copies of MsMwC at fixed rates."""
+
     presets: ClassVar[Presets] = grid_presets(rate_scale=8192, correction=1 / 64)
 
     def copies(self, exponents: np.ndarray, **fields: Any) -> tuple[Learner, Any, dict[str, Any]]:
@@ -62,7 +64,7 @@ class PriorMaster(OverMsMwC):
 
     def grid(self, problem: Problem) -> tuple[Learner, Any, dict[str, Any]]:
         check_prior("PriorMaster's prior", self.prior, problem)
-        return self.copies(from_one_to(problem.horizon), prior=self.prior)
+        return self.copies(exponents_up_to(problem.horizon), prior=self.prior)
 
 
 class MultiScaleMaster(OverMsMwC):
@@ -122,8 +124,8 @@ class MultiScaleMaster(OverMsMwC):
     def resolve(self, problem: Problem) -> Self:
         if self._has_unlike_scales and self.constants == "practical":
             # Without a shift, only the correction keeps the weight from a lucky expert of a large scale.
-            own = self.with_defaults(shift="none", rate_scale=256, correction=1 / 8)
-            return super(MultiScaleMaster, own).resolve(problem)
+            learner = self.with_defaults(shift="none", rate_scale=256, correction=1 / 8)
+            return super(MultiScaleMaster, learner).resolve(problem)
         if self.scales is not None:
             return super().resolve(problem)
         scales = np.ones(problem.actions) if problem.scales is None else problem.scales
@@ -132,10 +134,12 @@ class MultiScaleMaster(OverMsMwC):
 
     def grid(self, problem: Problem) -> tuple[Learner, Any, dict[str, Any]]:
         check_prior("MultiScaleMaster's scales", self.scales, problem)
-        scales, span = np.array(self.scales) / max(self.scales), max(2, math.sqrt(problem.horizon))
-        # The practical rates are all larger, so the grid must reach further down.
-        span *= 1 if self.constants == "published" else 4
-        powers = np.arange(doublings(scales.min()), doublings(span) + 1)
+        scales = np.array(self.scales) / max(self.scales)
+        span = max(2, math.sqrt(problem.horizon))
+        if self.constants == "practical":
+            # These rates are all larger, so the grid must reach further down.
+            span *= 4
+        powers = np.arange(ceil_log2(scales.min()), ceil_log2(span) + 1)
         is_within = scales <= 2.0 ** powers[:, None]
         is_needed = (is_within & (2.0 ** powers[:, None] <= scales * span)).any(1)
         base, rates, varied = self.copies(powers[is_needed] + 2)
@@ -176,4 +180,4 @@ class SwitchingMaster(OverMsMwC):
         return super().resolve(problem)
 
     def grid(self, problem: Problem) -> tuple[Learner, Any, dict[str, Any]]:
-        return self.copies(from_one_to(problem.horizon), floor=None)
+        return self.copies(exponents_up_to(problem.horizon), floor=None)

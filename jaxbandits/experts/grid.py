@@ -8,27 +8,27 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.batch import Batch
 from jaxbandits.core.checks import POSITIVE
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Decision, Learner
 from jaxbandits.core.module import in_precision, real
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.units import Signal
+from jaxbandits.experts.batch import Batch
 from jaxbandits.experts.master import MasterState, OverMembers
 from jaxbandits.experts.msmwc import Presets
 
 MAX_STATE_BYTES = 2**26
 
 
-def doublings(limit: float) -> int:
+def ceil_log2(limit: float) -> int:
     """⌈log₂ limit⌉."""
     return math.ceil(math.log2(limit))
 
 
-def from_one_to(limit: float) -> np.ndarray:
+def exponents_up_to(limit: float) -> np.ndarray:
     """The exponents 1, …, ⌈log₂ limit⌉; always at least the first."""
-    return np.arange(1, max(1, doublings(limit)) + 1)
+    return np.arange(1, max(1, ceil_log2(limit)) + 1)
 
 
 def grid_presets(rate_scale: float, correction: float) -> Presets:
@@ -40,14 +40,15 @@ def grid_presets(rate_scale: float, correction: float) -> Presets:
 
 
 class GridMaster(OverMembers, kw_only=True):
-    """The theorems need |ℓ − m| ≤ 1, so ℓ and m are halved for a prediction, and again for a shift.
+    """A master over copies of one learner, which `grid` describes.
 
+    The theorems need |ℓ − m| ≤ 1, so ℓ and m are halved for a prediction, and again for a shift.
     `rate_scale` multiplies every rate of the grid, and `correction` is also the members' own.
     """
 
     rate_scale: float = real(POSITIVE, default=None)
     # What a user can change to make the grid smaller.
-    shrunk_by: ClassVar[str] = "Shorten the horizon."
+    size_advice: ClassVar[str] = "Shorten the horizon."
 
     @abstractmethod
     def grid(self, problem: Problem) -> tuple[Learner, Any, dict[str, Any]]:
@@ -62,8 +63,10 @@ class GridMaster(OverMembers, kw_only=True):
         return 1 / self.largest_error
 
     def smooth_in(self) -> frozenset[str]:
-        own = super().smooth_in()
-        return own and own | {"correction", "floor", "rate_scale"}
+        declared = super().smooth_in()
+        if not declared:
+            return declared
+        return declared | {"correction", "floor", "rate_scale"}
 
     def resolve(self, problem: Problem) -> Self:
         learner = super().resolve(problem)
@@ -75,7 +78,7 @@ class GridMaster(OverMembers, kw_only=True):
         if size > MAX_STATE_BYTES:
             raise InputError(
                 f"{self!r} has {batch.size:,} members, whose state takes {size >> 20:,} MiB in each run. "
-                f"The limit is {MAX_STATE_BYTES >> 20} MiB. {self.shrunk_by}"
+                f"The limit is {MAX_STATE_BYTES >> 20} MiB. {self.size_advice}"
             )
         return learner.with_members((batch,), rates)
 

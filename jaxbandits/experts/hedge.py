@@ -1,17 +1,19 @@
-"""Hedge, and its optimistic form."""
+"""Hedge, its optimistic form and Fixed Share, with the helpers that all expert learners use."""
 
 import math
 from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE
+from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, Interval, is_traced, namespace
+from jaxbandits.core.errors import InputError
+from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, ExpertLearner
 from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Problem
-from jaxbandits.experts.priors import check_prior
 from jaxbandits.settings.predictions import Predicting
 from jaxbandits_kernels.solvers.numerics import take
 
@@ -21,14 +23,6 @@ class HedgeState(NamedTuple):
     # Each expert's cumulative loss above the leader's, which stays small where it matters.
     behind: Array
     memory: Any
-
-
-def behind_leader(losses: Array) -> Array:
-    return losses - jax.lax.stop_gradient(losses.min())
-
-
-def normalised(weights: Array) -> Array:
-    return weights * (1 / weights.sum())
 
 
 class Hedge(Predicting, ExpertLearner):
@@ -100,3 +94,71 @@ class OptimisticHedge(Hedge):
 
     prediction: str = static(default="last", kw_only=True)
     smooth = Hedge.smooth
+
+
+class FixedShare(ExpertLearner):
+    """Tracks a best expert that changes, on losses in [0, 1].
+
+    Each round it multiplies the weights by exp(−ηℓ), normalises, and spreads a share α evenly over all K
+    experts.
+
+    Args:
+        eta: The learning rate; by default √(8 ((S + 1) ln K + S ln(eT/S)) / T), for horizon T.
+        share: α; by default S/T.
+        switches: S, the number of switches that the defaults are tuned to; by default 1.
+
+    Example:
+        >>> learner = jb.experts.FixedShare(switches=4)
+
+    Guarantee:
+        Regret O(√(S T ln(KT/S))) against any sequence of experts with S = `switches` switches.
+
+    Departures:
+        The paper spreads the share over the other K − 1 experts, which is the same with its α = (1 − 1/K)
+        ours.
+
+    Reference:
+        Herbster and Warmuth (1998), Tracking the best expert.
+    """
+
+    eta: float = real(NON_NEGATIVE, default=None)
+    share: float = real(Interval(0, 1, open=True), default=None)
+    switches: float = real(POSITIVE, default=1.0, indirect=True)
+    overridden = (Ignored("switches", eta=GIVEN, share=GIVEN),)
+    smooth = ("feedback", "eta", "share", "switches")
+
+    def resolve(self, problem: Problem) -> Self:
+        xp = namespace(self.switches)
+        horizon = problem.horizon
+        switches = xp.minimum(self.switches, horizon)
+        cost = (switches + 1) * math.log(problem.actions) + switches * (1 + xp.log(horizon / switches))
+        return self.with_defaults(eta=xp.sqrt(8 * cost / horizon), share=switches / horizon)
+
+    def init(self, problem: Problem, key: Array) -> Array:
+        return jnp.full(problem.actions, 1 / problem.actions)
+
+    def act(self, state: Array, context: Array | None, key: Array) -> Decision:
+        return Decision(state)
+
+    def update(self, state: Array, decision: Decision, feedback: Array, key: Array) -> Array:
+        weights = normalised(state * jnp.exp(-self.eta * behind_leader(feedback)))
+        return (1 - self.share) * weights + self.share / len(state)
+
+
+def behind_leader(losses: Array) -> Array:
+    """Each loss less the least."""
+    return losses - jax.lax.stop_gradient(losses.min())
+
+
+def normalised(weights: Array) -> Array:
+    return weights * (1 / weights.sum())
+
+
+def check_prior(name: str, weights: Any, problem: Problem) -> None:
+    """Refuse weights that are not one for each expert, or are all zero."""
+    if weights is None:
+        return
+    if np.shape(weights) != (problem.actions,):
+        raise InputError(f"{name} must have a weight for each of the {problem.actions} experts.")
+    if not is_traced(weights) and not np.any(weights):
+        raise InputError(f"{name} is all zeros. Give some expert a positive weight.")

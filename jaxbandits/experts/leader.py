@@ -43,7 +43,9 @@ class FollowTheLeader(ExpertLearner):
 
 
 class AdaHedgeState(NamedTuple):
+    # Each expert's cumulative loss above the leader's.
     behind: Array
+    # Δ, the sum of the mixability gaps.
     gap: Array
 
 
@@ -80,7 +82,8 @@ class AdaHedge(ExpertLearner):
 
     def update(self, state: AdaHedgeState, decision: Decision, feedback: Array, key: Array) -> AdaHedgeState:
         # A common offset changes no gap, and without it equal losses give a gap of exactly zero.
-        losses, temperature = behind_leader(feedback), decision.info["temperature"]
+        losses = behind_leader(feedback)
+        temperature = decision.info["temperature"]
         totals = state.behind + losses
         behind = behind_leader(totals)
         # The change in the potential equals the mix loss, even where a weight has underflowed.

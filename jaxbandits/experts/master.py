@@ -9,16 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.batch import Batch
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, UNIT, Interval
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Decision, Learner
-from jaxbandits.core.module import real
+from jaxbandits.core.module import derived, real
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.units import Signal, Units
+from jaxbandits.experts.batch import Batch
 from jaxbandits.experts.hedge import Hedge
 from jaxbandits.experts.leader import FollowTheLeader
 from jaxbandits.experts.msmwc import LOOSE_CAP, Presets, Shifting, adaptive_rates, optimistic_weights
+from jaxbandits.settings.olo import DomainProblem
 from jaxbandits.settings.predictions import Anchored, prediction_error
 from jaxbandits_kernels.solvers.simplex import ENTROPY, Point, entropy_point
 
@@ -27,32 +28,33 @@ class MasterState(NamedTuple):
     point: Point
     members: tuple[Any, ...]
     memory: Any
-    # Only where the rates adapt.
+    # None if the rates are fixed.
     squared_errors: Array | None = None
 
 
 class OverMembers(Shifting, kw_only=True):
-    """Algorithm 11 of the thesis. A subclass's `resolve` fills in `members` and `member_rates`.
+    """The base of all masters (Algorithm 11 of the thesis). A subclass's `resolve` calls `with_members`.
 
     In a rollout, `info["weights"]` is the distribution over members, and `info["plays"]` their decisions.
     """
 
     correction: float = real(NON_NEGATIVE, default=None)
     floor: float = real(UNIT, default=None)
-    members: tuple[Batch, ...] = ()
-    member_rates: Any = None
+    members: tuple[Batch, ...] = derived()
+    member_rates: Any = derived()
 
     def with_members(self, members: tuple[Batch, ...], rates: Any) -> Self:
+        """A copy with these members, each of which has one of the `rates` in the master."""
         if self.shift == "first" and self.setting != "experts":
             raise InputError(f"{type(self).__name__}'s shift must be 'none' or 'mix' on a domain.")
         if self.floor is not None:
             Interval(0, 1 / len(rates)).check(
                 f"{type(self).__name__}'s floor", self.floor, f"It has {len(rates)} members."
             )
-        return self.replace(members=members, member_rates=rates)
+        return self.rebuilt(members=members, member_rates=rates)
 
     def init(self, problem: Problem, key: Array) -> Any:
-        members = tuple(batch.init(own) for batch, own in self._with_keys(key))
+        members = tuple(batch.init(batch_key) for batch, batch_key in self._with_keys(key))
         prior = (self.member_rates / self.member_rates.max()) ** 2
         return MasterState(entropy_point(prior), members, self.empty_memory(problem.actions))
 
@@ -72,29 +74,31 @@ class OverMembers(Shifting, kw_only=True):
     def _with_keys(self, key: Array) -> list[tuple[Batch, Array]]:
         return [(batch, jax.random.fold_in(key, place)) for place, batch in enumerate(self.members)]
 
-    def _for_member(self, member: Learner, losses: Array) -> Array:
+    def _in_units_of(self, member: Learner, losses: Array) -> Array:
         return losses
 
-    def _offsets(self, plays: Array) -> Array:
-        """The plays as seen from the domain's origin, since the analysis has the domain hold 0."""
-        domain = getattr(self.members[0].problem, "domain", None)
-        return plays if domain is None else plays - domain.origin
+    def _from_origin(self, plays: Array) -> Array:
+        """The plays measured from the domain's origin, since the analysis needs the domain to hold 0."""
+        problem = self.members[0].problem
+        return plays - problem.domain.origin if isinstance(problem, DomainProblem) else plays
 
     def _mix(
         self, state: MasterState, prediction: Array | None, context: Array | None, key: Array
     ) -> Decision:
+        """Let every member decide, and play the weighted mean of their plays."""
         hint = context if prediction is None else prediction
 
-        def decide(member: Learner, key: Array, own: Any) -> Decision:
-            return member.act(own, None if hint is None else self._for_member(member, hint), key)
+        def decide(member: Learner, key: Array, member_state: Any) -> Decision:
+            return member.act(member_state, None if hint is None else self._in_units_of(member, hint), key)
 
         decisions = [
-            batch.map(decide, key, own)
-            for (batch, key), own in zip(self._with_keys(key), state.members, strict=True)
+            batch.map(decide, batch_key, states)
+            for (batch, batch_key), states in zip(self._with_keys(key), state.members, strict=True)
         ]
-        plays, weights = jnp.concatenate([each.action for each in decisions]), state.point.weights
+        plays = jnp.concatenate([each.action for each in decisions])
+        weights = state.point.weights
         if prediction is not None or self.floor is not None:
-            predicted = None if prediction is None else self._offsets(plays) @ prediction
+            predicted = None if prediction is None else self._from_origin(plays) @ prediction
             weights = optimistic_weights(
                 state.point, predicted, self._rates(state.squared_errors), self.floor
             )
@@ -102,23 +106,26 @@ class OverMembers(Shifting, kw_only=True):
         return Decision(weights @ plays, info)
 
     def _learn(self, state: MasterState, decision: Decision, losses: Array, key: Array) -> MasterState:
-        def learn(member: Learner, key: Array, own: Any, decided: Decision) -> Any:
+        """Update every member, and take the master's step on their losses. The memory stays as it is."""
+
+        def learn(member: Learner, key: Array, member_state: Any, member_decision: Decision) -> Any:
+            feedback = self._in_units_of(member, losses)
             if isinstance(member, Anchored):
-                return member.update_around(own, decided, self._for_member(member, losses), decision.action)
-            return member.update(own, decided, self._for_member(member, losses), key)
+                return member.update_around(member_state, member_decision, feedback, decision.action)
+            return member.update(member_state, member_decision, feedback, key)
 
         batches = zip(self._with_keys(key), state.members, decision.info["members"], strict=True)
-        members = tuple(batch.map(learn, key, own, decided) for (batch, key), own, decided in batches)
-        plays, errors = (
-            self._offsets(decision.info["plays"]),
-            prediction_error(losses, decision.info["prediction"]),
+        members = tuple(
+            batch.map(learn, batch_key, states, decisions)
+            for (batch, batch_key), states, decisions in batches
         )
-        squares = (plays @ errors - self.shift_of(errors, self._offsets(decision.action))) ** 2
+        plays = self._from_origin(decision.info["plays"])
+        errors = prediction_error(losses, decision.info["prediction"])
+        squares = (plays @ errors - self.shift_of(errors, self._from_origin(decision.action))) ** 2
         totals = None if state.squared_errors is None else state.squared_errors + squares
         rates = self._rates(totals)
-        point = ENTROPY.step(
-            state.point, plays @ losses + self.correction * rates * squares, rates, self.floor
-        )
+        corrected = plays @ losses + self.correction * rates * squares
+        point = ENTROPY.step(state.point, corrected, rates, self.floor)
         return MasterState(point, members, state.memory, totals)
 
 
@@ -204,7 +211,8 @@ class MsMwCMaster(OverMembers):
         return frozenset(("feedback", "rates", "correction", "floor", *inner))
 
     def resolve(self, problem: Problem) -> Self:
-        count, reach = len(self.bases), problem.domain.reach if hasattr(problem, "domain") else 1
+        count = len(self.bases)
+        reach = problem.domain.reach if isinstance(problem, DomainProblem) else 1
         learner = super().resolve(problem)
         if self.constants == "published":
             balanced = math.sqrt((1 + math.log(count)) / (32 * problem.horizon))
@@ -213,7 +221,7 @@ class MsMwCMaster(OverMembers):
             )
         elif self.rates is None:
             learner = learner.with_defaults(floor=1 / (count * problem.horizon))
-        members = Batch.each_form(self.bases, problem.replace(hints=problem.hints or self.predicts))
+        members = Batch.grouping(self.bases, problem.replace(hints=problem.hints or self.predicts))
         rates = LOOSE_CAP / reach if learner.rates is None else learner.rates
         return learner.with_members(members, rates + np.zeros(count))
 
@@ -227,6 +235,6 @@ class MsMwCMaster(OverMembers):
         size = len(self.bases) * self.members[0].problem.horizon
         return adaptive_rates(squared_errors, math.log(max(size, 2)), self.member_rates)
 
-    def _for_member(self, member: Learner, losses: Array) -> Array:
+    def _in_units_of(self, member: Learner, losses: Array) -> Array:
         is_reward = member.signal in (Signal.REWARDS, Signal.RAW_REWARDS)
         return Units("losses", 0.0, 1.0).conversion(member.signal)(losses) if is_reward else losses

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, UNIT, Interval
@@ -14,7 +15,7 @@ from jaxbandits.core.learner import Decision, ExpertLearner, WithConstants
 from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.units import Signal
-from jaxbandits.experts.priors import check_prior
+from jaxbandits.experts.hedge import check_prior
 from jaxbandits.settings.predictions import Predicting, prediction_error
 from jaxbandits_kernels.solvers.numerics import at_least, rarely
 from jaxbandits_kernels.solvers.simplex import ENTROPY, Point, entropy_point
@@ -24,12 +25,25 @@ Presets = Mapping[str, Mapping[str, Any]]
 LOOSE_CAP = 1e6
 
 
+class Level(NamedTuple):
+    """The running mean of the prediction errors of the learner's own play."""
+
+    rounds: Array
+    mean: Array
+
+    def after(self, error: Array | float) -> "Level":
+        # The mean starts again in round 2, since the prediction of round 1 may miss by a whole offset.
+        count = jnp.maximum(self.rounds, 1).astype(float)
+        return Level(self.rounds + 1, self.mean + (error - self.mean) / count)
+
+
 class MsMwCState(NamedTuple):
     point: Point
+    # None if the rates are fixed.
     squared_errors: Array | None
     memory: Any
-    # With shift="level": the number of rounds, and the mean error of the learner's play.
-    level: tuple[Array, Array] | None
+    # None unless shift="level".
+    level: Level | None
 
 
 class Shifting(Predicting, WithConstants, kw_only=True):
@@ -49,12 +63,15 @@ class Shifting(Predicting, WithConstants, kw_only=True):
             one_of(f"{type(self).__name__}'s shift", self.shift, self.shifts)
 
     def shift_of(self, errors: Array, play: Array) -> Array | float:
-        return 0.0 if self.shift == "none" else errors[0] if self.shift == "first" else play @ errors
+        """The number to add to every entry of m, after a round with these errors ℓ − m."""
+        if self.shift == "none":
+            return 0.0
+        return errors[0] if self.shift == "first" else play @ errors
 
     @property
     def largest_error(self) -> int:
-        """A bound on |ℓ − m|, for losses and predictions in [−1, 1]."""
-        return (1 + self.predicts) * (1 + (self.shift != "none"))
+        """A bound on |ℓ − m| after the shift, for losses and predictions in [−1, 1]."""
+        return self.error_bound if self.shift == "none" else 2 * self.error_bound
 
 
 def optimistic_weights(point: Point, prediction: Array | None, rates: Any, floor: Any) -> Array:
@@ -69,6 +86,7 @@ def optimistic_weights(point: Point, prediction: Array | None, rates: Any, floor
 
 
 def adaptive_rates(squares: Array, log_factor: Any, max_rate: Any) -> Array:
+    """min(√(log_factor/squares), max_rate), for each expert's sum of squared errors."""
     # Capping the sum rather than the rate keeps the derivative finite while the sum is zero.
     least = log_factor / max_rate**2
     return rarely(
@@ -144,7 +162,8 @@ class MsMwC(Shifting, ExpertLearner):
             cap = 1 / (32 * max(2, learner.largest_error))
             learner = learner.with_defaults(max_rate=cap, log_factor=math.log(max(size, 2)))
         check_prior("MsMwC's prior", self.prior, problem)
-        check_prior("MsMwC's eta", self.eta if getattr(self.eta, "ndim", 0) else None, problem)
+        if np.ndim(self.eta):
+            check_prior("MsMwC's eta", self.eta, problem)
         Interval(0, 1 / problem.actions).check(
             "MsMwC's floor", learner.floor, "The floors must sum to at most 1."
         )
@@ -153,16 +172,16 @@ class MsMwC(Shifting, ExpertLearner):
     def init(self, problem: Problem, key: Array) -> MsMwCState:
         size = problem.actions
         point = ENTROPY.uniform(size) if self.prior is None else entropy_point(self.prior)
-        level = (jnp.int32(0), jnp.zeros(())) if self.shift == "level" else None
-        return MsMwCState(
-            point, jnp.zeros(size) if self.eta is None else None, self.empty_memory(size), level
-        )
+        squared_errors = jnp.zeros(size) if self.eta is None else None
+        level = Level(jnp.int32(0), jnp.zeros(())) if self.shift == "level" else None
+        return MsMwCState(point, squared_errors, self.empty_memory(size), level)
 
     def _rates(self, squares: Array | None) -> Any:
         return self.eta if squares is None else adaptive_rates(squares, self.log_factor, self.max_rate)
 
     def act(self, state: MsMwCState, context: Array | None, key: Array) -> Decision:
-        weights, prediction = state.point.weights, self.predict(state.memory, context)
+        weights = state.point.weights
+        prediction = self.predict(state.memory, context)
         rates = self._rates(state.squared_errors)
         if self.predicts or self.prior is not None:
             weights = optimistic_weights(state.point, prediction, rates, self.floor)
@@ -176,11 +195,11 @@ class MsMwC(Shifting, ExpertLearner):
     ) -> MsMwCState:
         errors = prediction_error(feedback, decision.info["prediction"])
         level = state.level
-        shift = self.shift_of(errors, anchor if level is None else decision.action)
-        if level is not None:
-            # The mean starts again in round 2, since the prediction of round 1 may miss by a whole offset.
-            shift = level[1] + (shift - level[1]) / jnp.maximum(level[0], 1).astype(float)
-            level = level[0] + 1, shift
+        if level is None:
+            shift = self.shift_of(errors, anchor)
+        else:
+            level = level.after(self.shift_of(errors, decision.action))
+            shift = level.mean
         squares = (errors - shift) ** 2
         totals = None if state.squared_errors is None else state.squared_errors + squares
         rates = self._rates(totals) if self.counts_round else decision.info["rates"]

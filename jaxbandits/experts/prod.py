@@ -46,7 +46,7 @@ class Prod(ExpertLearner):
         return self.with_defaults(eta=min(0.5, math.sqrt(math.log(problem.actions) / problem.horizon)))
 
     def init(self, problem: Problem, key: Array) -> Array:
-        """Minus the logarithms of the weights, so that none underflows for good."""
+        """The state is minus the logarithms of the weights, so that none underflows for good."""
         return jnp.zeros(problem.actions)
 
     def act(self, state: Array, context: Array | None, key: Array) -> Decision:
@@ -96,12 +96,14 @@ class AdaptMLProd(ExpertLearner):
 
     def act(self, state: AdaptMLProdState, context: Array | None, key: Array) -> Decision:
         rates = self._rates(state.squared_regrets)
-        return Decision(normalised(rates * jnp.exp(-behind_leader(-rates * state.scores))), {"rates": rates})
+        weights = jnp.exp(-behind_leader(-rates * state.scores))
+        return Decision(normalised(rates * weights), {"rates": rates})
 
     def update(
         self, state: AdaptMLProdState, decision: Decision, feedback: Array, key: Array
     ) -> AdaptMLProdState:
-        regrets, rates = decision.action @ feedback - feedback, decision.info["rates"]
+        regrets = decision.action @ feedback - feedback
+        rates = decision.info["rates"]
         return AdaptMLProdState(
             state.scores + jnp.log1p(rates * regrets) / rates, state.squared_regrets + regrets**2
         )

@@ -11,8 +11,7 @@ from jaxbandits.core.checks import POSITIVE
 from jaxbandits.core.learner import Decision, ExpertLearner
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
-from jaxbandits.experts.hedge import behind_leader, normalised
-from jaxbandits.experts.priors import check_prior
+from jaxbandits.experts.hedge import behind_leader, check_prior, normalised
 
 # The integrand is followed down to exp(−_DEPTH) of its peak. The relative error is then about 1e-10.
 _DEPTH = 23
@@ -56,7 +55,7 @@ class Squint(ExpertLearner):
         return self
 
     def init(self, problem: Problem, key: Array) -> SquintState:
-        return SquintState(*jnp.zeros((2, problem.actions)))
+        return SquintState(jnp.zeros(problem.actions), jnp.zeros(problem.actions))
 
     def act(self, state: SquintState, context: Array | None, key: Array) -> Decision:
         peaks, areas = jax.vmap(peak_and_area)(*state)
@@ -69,13 +68,14 @@ class Squint(ExpertLearner):
 
 
 def peak_and_area(regret: Array, variance: Array) -> tuple[Array, Array]:
-    """The integral is exp(peak) · area."""
+    """One expert's integral over η, as exp(peak) · area."""
     # Where the window lies does not change the integral, so it needs no derivative.
     fixed_regret, fixed_variance = jax.lax.stop_gradient((regret, variance))
     best = jnp.where(fixed_regret > 0, jnp.minimum(fixed_regret / (2 * fixed_variance), 0.5), 0)
     steepness = abs(fixed_regret - 2 * fixed_variance * best)
     reach = 2 * _DEPTH / (steepness + jnp.sqrt(steepness**2 + 4 * _DEPTH * fixed_variance))
-    low, high = jnp.maximum(-best, -reach), jnp.minimum(0.5 - best, reach)
+    low = jnp.maximum(-best, -reach)
+    high = jnp.minimum(0.5 - best, reach)
     offsets = (high + low) / 2 + (high - low) / 2 * jnp.array(_NODES)
     heights = jnp.exp(offsets * (regret - 2 * variance * best - variance * offsets))
     return best * (regret - variance * best), (high - low) / 2 * (heights * jnp.array(_WEIGHTS)).sum()

@@ -13,10 +13,10 @@ from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.units import Signal
 from jaxbandits.experts.applications import OverMsMwC
-from jaxbandits.experts.grid import from_one_to, grid_presets
+from jaxbandits.experts.grid import exponents_up_to, grid_presets
+from jaxbandits.experts.hedge import check_prior
 from jaxbandits.experts.master import MasterState
 from jaxbandits.experts.msmwc import Presets
-from jaxbandits.experts.priors import check_prior
 from jaxbandits.settings.predictions import prediction_error
 from jaxbandits_kernels.solvers.numerics import rarely
 from jaxbandits_kernels.solvers.simplex import ENTROPY, NO_WEIGHT
@@ -72,7 +72,7 @@ class UnknownRangeMaster(OverMsMwC):
         if self.floor is not None:
             raise InputError("UnknownRangeMaster takes no floor, since it must give some members no weight.")
         check_prior("UnknownRangeMaster's prior", self.prior, problem)
-        return self.copies(from_one_to(2 * problem.horizon**2), prior=self.prior)
+        return self.copies(exponents_up_to(2 * problem.horizon**2), prior=self.prior)
 
     def init(self, problem: Problem, key: Array) -> UnknownRangeState:
         unit = jnp.asarray(self.initial_range, float)
@@ -101,13 +101,13 @@ class UnknownRangeMaster(OverMsMwC):
         return super().is_healthy(state.master) & jnp.isfinite(state.largest)
 
     def _restricted(self, state: UnknownRangeState) -> MasterState:
+        """The master's state, with no weight on the members whose rate is too high for Bₜ."""
         point = state.master.point
         is_too_fast = 2.0 ** np.arange(len(point.dual)) * state.unit < state.largest
         dual = jnp.where(is_too_fast, NO_WEIGHT, point.dual)
         is_new = (is_too_fast & (point.dual < NO_WEIGHT / 2)).any()
-        return state.master._replace(
-            point=rarely(is_new, lambda _: ENTROPY.project(dual, self.member_rates), point)
-        )
+        point = rarely(is_new, lambda _: ENTROPY.project(dual, self.member_rates), point)
+        return state.master._replace(point=point)
 
 
 def _inverse(scale: Array) -> Array:

@@ -69,19 +69,24 @@ class AdaGrad(SecondOrder):
 
     def resolve(self, problem: Problem) -> Self:
         learner = super().resolve(problem)
-        learner, reach, error = learner.with_defaults(eta=learner.reach), learner.reach, 1 + self.predicts
+        reach = learner.reach
+        error = self.error_bound
+        learner = learner.with_defaults(eta=reach)
         allowed = learner.eta / (reach**2 * (1 + error**2 * problem.horizon) ** 0.5)
         return learner.with_defaults(inner_rate=namespace(learner).minimum(1 / (64 * reach * error), allowed))
 
     def init(self, problem: Problem, key: Array) -> AdaGradState:
         identity = jnp.eye(problem.actions)
-        squares, root = self.ridge * identity, self.ridge**0.5 * identity
         return AdaGradState(
-            jnp.zeros(problem.actions), squares, identity, root, self.empty_memory(problem.actions)
+            gradients=jnp.zeros(problem.actions),
+            squares=self.ridge * identity,
+            basis=identity,
+            root=self.ridge**0.5 * identity,
+            memory=self.empty_memory(problem.actions),
         )
 
-    def shrunk(self, state: AdaGradState, factor: Array) -> AdaGradState:
-        """The root follows in the same round's update."""
+    def with_sums_scaled(self, state: AdaGradState, factor: Array) -> AdaGradState:
+        """The root is left as it is, since the same round's update computes it anew."""
         squares = factor**2 * state.squares + (1 - factor**2) * self.ridge * jnp.eye(self.domain.size)
         return state._replace(gradients=factor * state.gradients, squares=squares)
 
@@ -89,10 +94,10 @@ class AdaGrad(SecondOrder):
         prediction = self.predict(state.memory, context)
         gradients = state.gradients if prediction is None else state.gradients + prediction
         play = self.domain.step(self.domain.origin, self.eta * gradients, state.root, self.radius)
-        return self.outward(Decision(play, {"prediction": prediction}))
+        return self.in_world_units(Decision(play, {"prediction": prediction}))
 
     def update(self, state: AdaGradState, decision: Decision, feedback: Array, key: Array) -> AdaGradState:
-        state = self.in_present_units(state, feedback)
+        state = self.with_scale_of(state, feedback)
         losses = self.rescaled(state.memory, feedback)
         gradient, square = self._gradient(decision, losses, self.inner_rate, self.domain.origin)
         squares = state.squares + square + self.damping * jnp.trace(square) * jnp.eye(len(square))

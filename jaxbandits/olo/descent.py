@@ -26,13 +26,17 @@ class FromOrigin(Predicting, OLOLearner, kw_only=True):
     centred: bool | None = None
 
     @property
-    def has_papers_origin(self) -> bool:
-        """Whether other fields ask for the point nearest to 0."""
-        return getattr(self, "constants", None) == "published"
+    def has_radius(self) -> bool:
+        """Whether the user has confined play to a ball around the origin."""
+        return False
+
+    @property
+    def is_centred_by_default(self) -> bool:
+        return not self.has_radius
 
     @property
     def is_centred(self) -> bool:
-        return not self.has_papers_origin if self.centred is None else self.centred
+        return self.is_centred_by_default if self.centred is None else self.centred
 
     def as_measured(self, problem: Any) -> Any:
         """`problem`, with the domain as the learner measures it."""
@@ -48,29 +52,26 @@ class WithinRadius(FromOrigin, kw_only=True):
     radius: float = real(POSITIVE, default=None)
 
     @property
-    def has_papers_origin(self) -> bool:
-        return super().has_papers_origin or self.radius is not None
+    def has_radius(self) -> bool:
+        return self.radius is not None
 
     @property
     def reach(self) -> Any:
         """D, a bound on its distance from the origin."""
-        return (
-            self.domain.reach
-            if self.radius is None
-            else namespace(self).minimum(self.radius, self.domain.reach)
-        )
+        if self.radius is None:
+            return self.domain.reach
+        return namespace(self).minimum(self.radius, self.domain.reach)
 
-    def _optimistic(self, state: DescentState, context: Array | None, curvature: Any) -> Decision:
+    def _optimistic_decision(self, state: DescentState, context: Array | None, curvature: Any) -> Decision:
+        """Play one step ahead of the state's point, on the prediction."""
         prediction = self.predict(state.memory, context)
-        play = (
-            state.point
-            if prediction is None
-            else self.domain.step(state.point, prediction, curvature, self.radius)
-        )
+        play = state.point
+        if prediction is not None:
+            play = self.domain.step(state.point, prediction, curvature, self.radius)
         return Decision(play, {"prediction": prediction})
 
-    def shrunk(self, state: Any, factor: Array) -> Any:
-        """As in `Rescaling`. A learner that keeps no sums has nothing to change."""
+    def with_sums_scaled(self, state: Any, factor: Array) -> Any:
+        """As in `Rescaling`, whose masters call it. A learner that keeps no sums has nothing to change."""
         return state
 
     def is_healthy(self, state: Any) -> Array:
@@ -110,7 +111,7 @@ class GradientDescent(WithinRadius):
         return DescentState(jnp.asarray(self.domain.origin, float), None, self.empty_memory(problem.actions))
 
     def act(self, state: DescentState, context: Array | None, key: Array) -> Decision:
-        return self._optimistic(state, context, 1 / self.eta)
+        return self._optimistic_decision(state, context, 1 / self.eta)
 
     def update(self, state: DescentState, decision: Decision, feedback: Array, key: Array) -> DescentState:
         point = self.domain.step(state.point, feedback, 1 / self.eta, self.radius)

@@ -12,7 +12,7 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Decision, Learner
 from jaxbandits.core.module import static
 from jaxbandits.core.problem import Problem
-from jaxbandits.experts.grid import GridMaster, doublings, from_one_to, grid_presets
+from jaxbandits.experts.grid import GridMaster, ceil_log2, exponents_up_to, grid_presets
 from jaxbandits.experts.master import MasterState
 from jaxbandits.experts.msmwc import Presets
 from jaxbandits.olo.adagrad import AdaGrad
@@ -31,24 +31,27 @@ def _presets(rate_scale: float, correction: float, published_shift: str = "none"
     }
 
 
-def _every(*axes: np.ndarray) -> list[np.ndarray]:
-    """2 to the power of each combination of these exponents."""
+def _power_grid(*axes: np.ndarray) -> list[np.ndarray]:
+    """Every combination of these exponents, as one array of powers of 2 for each axis."""
     return [2.0 ** axis.ravel() for axis in np.meshgrid(*axes, indexing="ij")]
 
 
 class _DomainMaster(Rescaling, GridMaster):
+    """A master that plays on a domain. It rescales the losses for all its members."""
+
     def act(self, state: MasterState, context: Array | None, key: Array) -> Decision:
-        return self.outward(super().act(state, context, key))
+        return self.in_world_units(super().act(state, context, key))
 
     def _learn(self, state: MasterState, decision: Decision, losses: Array, key: Array) -> MasterState:
-        state = self.in_present_units(state, losses)
-        decision = decision._replace(action=self.inward(decision.action))
+        state = self.with_scale_of(state, losses)
+        decision = decision._replace(action=self.in_own_units(decision.action))
         return super()._learn(state, decision, self.rescaled(state.memory, losses), key)
 
-    def shrunk(self, state: MasterState, factor: Array) -> MasterState:
-        (batch,), (rows,) = self.members, state.members
-        rows = batch.map(lambda member, key, own: member.shrunk(own, factor), jax.random.key(0), rows)
-        return state._replace(members=(rows,))
+    def with_sums_scaled(self, state: MasterState, factor: Array) -> MasterState:
+        def scaled(member: Any, key: Array, member_state: Any) -> Any:
+            return member.with_sums_scaled(member_state, factor)
+
+        return state._replace(members=(self.members[0].map(scaled, jax.random.key(0), state.members[0]),))
 
     @property
     def reach(self) -> float:
@@ -63,7 +66,7 @@ class _RadiusMaster(_DomainMaster):
     """Its members play within 2ᵈ of the origin, for each d from the least radius up to the domain's reach."""
 
     min_radius: float | None = static(default=None)
-    shrunk_by: ClassVar[str] = "Raise min_radius, or shorten the horizon."
+    size_advice: ClassVar[str] = "Raise min_radius, or shorten the horizon."
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -71,8 +74,8 @@ class _RadiusMaster(_DomainMaster):
             POSITIVE.check(f"{type(self).__name__}'s min_radius", self.min_radius)
 
     @property
-    def has_papers_origin(self) -> bool:
-        return super().has_papers_origin or self.min_radius is not None
+    def is_centred_by_default(self) -> bool:
+        return super().is_centred_by_default and self.min_radius is None
 
     def published_radius(self, problem: Problem) -> float:
         return 1 / problem.horizon
@@ -80,14 +83,15 @@ class _RadiusMaster(_DomainMaster):
     def resolve(self, problem: Problem) -> Self:
         if self.min_radius is not None:
             return super().resolve(problem)
-        widest = 2.0 ** doublings(self.replace(domain=self.as_measured(problem).domain).reach)
+        widest = 2.0 ** ceil_log2(self.rebuilt(domain=self.as_measured(problem).domain).reach)
         least = self.published_radius(problem) if self.constants == "published" else widest
         return self.with_defaults(centred=self.is_centred, min_radius=least).resolve(problem)
 
     @property
-    def radii(self) -> np.ndarray:
+    def radius_exponents(self) -> np.ndarray:
+        """log₂ of each of the members' radii."""
         assert self.min_radius is not None
-        widest = doublings(self.reach)
+        widest = ceil_log2(self.reach)
         powers = np.arange(min(math.floor(math.log2(self.min_radius)), widest), widest + 1)
         # Rounding the reach up would make the rates depend on the domain's units.
         return powers if self.constants == "published" else np.minimum(powers, math.log2(self.reach))
@@ -134,15 +138,12 @@ class NewtonMaster(_RadiusMaster):
         return 1 / (problem.actions * problem.horizon)
 
     def grid(self, problem: Problem) -> Grid:
-        radii, slowdowns = _every(self.radii, from_one_to(problem.horizon))
+        radii, slowdowns = _power_grid(self.radius_exponents, exponents_up_to(problem.horizon))
         rates = self.rate_scale / (64 * radii * slowdowns)
-        return (
-            OnlineNewtonStep(
-                range_hint=RANGE_HINTS[self.constants], correction=self.correction, constants="published"
-            ),
-            rates,
-            {"eta": 3 * rates, "radius": radii},
+        base = OnlineNewtonStep(
+            range_hint=RANGE_HINTS[self.constants], correction=self.correction, constants="published"
         )
+        return base, rates, {"eta": 3 * rates, "radius": radii}
 
 
 class GradientMaster(_RadiusMaster):
@@ -170,7 +171,7 @@ class GradientMaster(_RadiusMaster):
     smooth = ("feedback",)
 
     def grid(self, problem: Problem) -> Grid:
-        radii, slowdowns = _every(self.radii, from_one_to(problem.horizon))
+        radii, slowdowns = _power_grid(self.radius_exponents, exponents_up_to(problem.horizon))
         rates = self.rate_scale / (32 * radii * slowdowns)
         return GradientDescent(), rates, {"eta": radii**2 * rates, "radius": radii}
 
@@ -204,13 +205,13 @@ class AdaGradMaster(_RadiusMaster):
     smooth = ("feedback",)
 
     def grid(self, problem: Problem) -> Grid:
-        highest = doublings(2 * self.reach**2 * problem.horizon)
-        lowest = 2 * self.radii[0]
+        highest = ceil_log2(2 * self.reach**2 * problem.horizon)
+        lowest = 2 * self.radius_exponents[0]
         if self.constants == "published":
-            lowest = max(lowest, -doublings(problem.horizon))
-        radii, slowdowns, guesses = _every(
-            self.radii,
-            from_one_to(problem.actions * problem.horizon),
+            lowest = max(lowest, -ceil_log2(problem.horizon))
+        radii, slowdowns, guesses = _power_grid(
+            self.radius_exponents,
+            exponents_up_to(problem.actions * problem.horizon),
             np.arange(min(lowest, highest), highest + 1),
         )
         rates = self.rate_scale / (64 * radii * slowdowns)
@@ -245,16 +246,13 @@ class MetaGradMaster(_DomainMaster):
 
     @property
     def loss_scale(self) -> float:
-        """The printed rates allow for the shift."""
-        return 1 / (1 + self.predicts)
+        """The printed rates allow for the shift, so losses are halved for a prediction alone."""
+        return 1 / self.error_bound
 
     def grid(self, problem: Problem) -> Grid:
         span = 2 * problem.horizon * (self.reach if self.constants == "published" else 1)
-        rates = self.rate_scale / (64 * self.reach * 2.0 ** from_one_to(span))
-        return (
-            MetaGradBase(
-                range_hint=RANGE_HINTS[self.constants], correction=self.correction, constants="published"
-            ),
-            rates,
-            {"eta": 4 * rates},
+        rates = self.rate_scale / (64 * self.reach * 2.0 ** exponents_up_to(span))
+        base = MetaGradBase(
+            range_hint=RANGE_HINTS[self.constants], correction=self.correction, constants="published"
         )
+        return base, rates, {"eta": 4 * rates}

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE
-from jaxbandits.core.learner import Decision, WithConstants
+from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
 from jaxbandits.experts.msmwc import Presets
@@ -19,16 +19,15 @@ from jaxbandits.settings.predictions import prediction_error
 RANGE_HINTS = {"published": 1, "practical": 1 / 4}
 
 
-class SecondOrder(Rescaling, WithinRadius, WithConstants, kw_only=True):
+class SecondOrder(Rescaling, WithinRadius, kw_only=True):
     """A learner that follows the gradient of ⟨w, ℓ⟩ + (correction/2) · rate · ⟨w − anchor, ℓ − m⟩²."""
 
     correction: float = real(NON_NEGATIVE, default=None)
-    constants: str = "practical"
 
     def _gradient(self, decision: Decision, losses: Array, rate: float, anchor: Array) -> tuple[Array, Array]:
         """∇, and the outer product of ∇ − m with itself."""
         errors = prediction_error(losses, decision.info["prediction"])
-        extra = self.correction * rate * ((self.inward(decision.action) - anchor) @ errors)
+        extra = self.correction * rate * ((self.in_own_units(decision.action) - anchor) @ errors)
         return losses + extra * errors, (1 + extra) ** 2 * jnp.outer(errors, errors)
 
 
@@ -74,7 +73,7 @@ class OnlineNewtonStep(SecondOrder):
     smooth = ("feedback", "eta", "range_hint", "correction", "radius")
 
     def resolve(self, problem: Problem) -> Self:
-        hint = RANGE_HINTS[self.constants] * (1 + self.predicts)
+        hint = RANGE_HINTS[self.constants] * self.error_bound
         learner = super().resolve(problem).with_defaults(range_hint=hint)
         factor = 1 if self.constants == "published" else 8
         balanced = math.sqrt(problem.actions * math.log(max(problem.horizon, 2)) / (16 * problem.horizon))
@@ -91,17 +90,17 @@ class OnlineNewtonStep(SecondOrder):
     def _first_curvature(self) -> Array:
         return 8 * self.eta * self.range_hint**2 * jnp.eye(self.domain.size)
 
-    def shrunk(self, state: DescentState, factor: Array) -> DescentState:
+    def with_sums_scaled(self, state: DescentState, factor: Array) -> DescentState:
         return state._replace(curvature=factor**2 * state.curvature + (1 - factor**2) * self._first_curvature)
 
     def act(self, state: DescentState, context: Array | None, key: Array) -> Decision:
-        return self.outward(self._optimistic(state, context, state.curvature))
+        return self.in_world_units(self._optimistic_decision(state, context, state.curvature))
 
     def update(self, state: DescentState, decision: Decision, feedback: Array, key: Array) -> DescentState:
         return self._step(state, decision, feedback, self.domain.origin)
 
     def _step(self, state: DescentState, decision: Decision, losses: Array, anchor: Array) -> DescentState:
-        state = self.in_present_units(state, losses)
+        state = self.with_scale_of(state, losses)
         gradient, square = self._gradient(decision, self.rescaled(state.memory, losses), self.eta, anchor)
         point = self.domain.step(state.point, gradient, state.curvature, self.radius)
         return DescentState(point, state.curvature + self.eta * square, self.remember(state.memory, losses))
@@ -129,9 +128,9 @@ class MetaGradBase(OnlineNewtonStep):
     smooth = OnlineNewtonStep.smooth
 
     def update(self, state: DescentState, decision: Decision, feedback: Array, key: Array) -> DescentState:
-        return self._step(state, decision, feedback, self.inward(decision.action))
+        return self._step(state, decision, feedback, self.in_own_units(decision.action))
 
     def update_around(
         self, state: DescentState, decision: Decision, feedback: Array, anchor: Array
     ) -> DescentState:
-        return self._step(state, decision, feedback, self.inward(anchor))
+        return self._step(state, decision, feedback, self.in_own_units(anchor))

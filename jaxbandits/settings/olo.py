@@ -6,11 +6,10 @@ from typing import Self
 import jax
 from jax import Array
 
-from jaxbandits.core.checks import is_traced
 from jaxbandits.core.comparators import Tracker
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Learner
-from jaxbandits.core.module import describe
+from jaxbandits.core.module import derived
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.units import Signal
 from jaxbandits.settings.domains import ConvexSet
@@ -65,7 +64,7 @@ class DomainProblem(Problem, kw_only=True):
 class OLOLearner(Learner, kw_only=True):
     """Plays a point of `domain`, which `resolve` fills in, and sees the loss vector, of length at most 1."""
 
-    domain: ConvexSet = None  # type: ignore[assignment]
+    domain: ConvexSet = derived()
 
     @property
     def setting(self) -> Setting:
@@ -77,13 +76,4 @@ class OLOLearner(Learner, kw_only=True):
 
     def resolve(self, problem: Problem) -> Self:
         assert isinstance(problem, DomainProblem)
-        given = self.domain
-        if (
-            given is not None
-            and not is_traced((given, problem))
-            and describe(given.centred()) != describe(problem.domain.centred())
-        ):
-            raise InputError(
-                f"{type(self).__name__} takes its domain from the environment. For less, set radius=."
-            )
-        return super().resolve(problem).replace(domain=problem.domain)
+        return super().resolve(problem).rebuilt(domain=problem.domain)

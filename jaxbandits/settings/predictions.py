@@ -1,6 +1,6 @@
 """Predictions of the next loss vector, for optimistic learners."""
 
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 import jax.numpy as jnp
 from jax import Array
@@ -10,6 +10,12 @@ from jaxbandits.core.learner import Decision, Learner
 from jaxbandits.core.problem import Problem
 
 PREDICTIONS = ("none", "hint", "last", "mean")
+
+
+class PastLosses(NamedTuple):
+    rounds: Array
+    # The last losses, or the mean of all.
+    prediction: Array
 
 
 class Predicting(Learner, kw_only=True):
@@ -34,18 +40,30 @@ class Predicting(Learner, kw_only=True):
     def predicts(self) -> bool:
         return self.prediction != "none"
 
+    @property
+    def error_bound(self) -> int:
+        """A bound on the size of ℓ − m, where ℓ and m have a size of at most 1."""
+        return 2 if self.predicts else 1
+
     def empty_memory(self, size: int) -> Any:
-        return (jnp.int32(0), jnp.zeros(size)) if self.prediction in ("last", "mean") else None
+        """The part of the state that `predict` reads and `remember` renews. None if it needs none."""
+        return PastLosses(jnp.int32(0), jnp.zeros(size)) if self.prediction in ("last", "mean") else None
 
     def predict(self, memory: Any, context: Any) -> Array | None:
-        """None stands for m = 0, which needs no work."""
-        return context if self.prediction == "hint" else memory and memory[1]
+        """This round's m. None stands for m = 0, which needs no work."""
+        if self.prediction == "hint":
+            return context
+        return None if memory is None else memory.prediction
 
     def remember(self, memory: Any, losses: Array) -> Any:
+        """The memory after a round with these losses."""
         if memory is None:
             return None
-        rounds, mean = memory[0] + 1, memory[1]
-        return rounds, losses if self.prediction == "last" else mean + (losses - mean) / rounds.astype(float)
+        rounds = memory.rounds + 1
+        if self.prediction == "last":
+            return PastLosses(rounds, losses)
+        mean = memory.prediction
+        return PastLosses(rounds, mean + (losses - mean) / rounds.astype(float))
 
 
 def prediction_error(losses: Array, prediction: Array | None) -> Array:

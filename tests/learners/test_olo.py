@@ -228,8 +228,8 @@ def test_the_worst_case_leaves_the_domain_alone():
 def test_what_would_be_silently_wrong_is_refused():
     with pytest.raises(jb.InputError, match="too far from zero for float32"):
         history(olo.GradientDescent(), world(Box([1e4] * 3, 1e4 + 1)), 60)
-    with pytest.raises(jb.InputError, match="takes its domain from the environment"):
-        regrets(olo.GradientDescent(domain=Ball(3, 0.1)), world(Ball(3)), 60)
+    with pytest.raises(TypeError, match="unexpected keyword argument 'domain'"):
+        olo.GradientDescent(domain=Ball(3, 0.1))
     with pytest.raises(jb.InputError, match="greatest possible length is 3"):
         jb.envs.OnDomain(jb.envs.Bernoulli(losses=[0.9] * 9), Ball(9), norm=0.1)
     with pytest.raises(jb.InputError, match="out of float32's range"):
