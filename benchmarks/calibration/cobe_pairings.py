@@ -11,7 +11,7 @@ import numpy as np
 
 import jaxbandits as jb
 from benchmarks.calibration.states import states_at
-from jaxbandits.reductions.corruption.cobe import first_level
+from jaxbandits.reductions.cobe import first_level
 
 
 class Pairing(NamedTuple):
@@ -37,7 +37,7 @@ def linear(make: Callable[[Any], jb.Learner], attack: str, seed: int) -> Pairing
 def forks(seed: int) -> dict[str, jb.Environment]:
     """An MDP of two steps in which every state is often reached, and what each attack shows in its place."""
     random = np.random.default_rng(seed)
-    chances = random.uniform(0.45, 0.55, (1, 2))
+    probabilities = random.uniform(0.45, 0.55, (1, 2))
     first, second = (
         random.permuted(np.array([[0.93, 0.13]]) + random.uniform(-0.05, 0.05, (size, 2)), axis=1)
         for size in (1, 2)
@@ -48,7 +48,7 @@ def forks(seed: int) -> dict[str, jb.Environment]:
         "mirror": [1 - first, 1 - second],
         "erase": [0 * first, 0 * second],
     }
-    transitions = [np.stack([chances, 1 - chances], -1)]
+    transitions = [np.stack([probabilities, 1 - probabilities], -1)]
     return {
         name: jb.envs.LayeredMDP(transitions=transitions, rewards=layers, noise="bernoulli")
         for name, layers in rewards.items()
@@ -86,7 +86,7 @@ def eliminations(
     learner: jb.reductions.Cobe, env: jb.Environment, horizon: int, outcome: Outcome
 ) -> np.ndarray:
     resolved = learner.resolve(env.problem(learner.setting, horizon))
-    return outcome.final_state.plan.level - int(first_level(resolved, np.float32(horizon)))
+    return outcome.final_state.inputs.level - int(first_level(resolved, np.float32(horizon)))
 
 
 def settled(env: jb.Environment, outcome: Outcome) -> tuple[float, float]:
@@ -95,10 +95,10 @@ def settled(env: jb.Environment, outcome: Outcome) -> tuple[float, float]:
     In these worlds no action changes what can follow much, so the best policy takes the largest rewards.
     """
     state, is_linear = outcome.final_state, isinstance(env, jb.envs.Linear)
-    best, policies = (env.rewards if is_linear else env.model.values).argmax(-1), state.basic.plan.excluded
+    best, policies = (env.rewards if is_linear else env.model.values).argmax(-1), state.basic.inputs.excluded
     is_best = ((policies == best[None]) | (policies < 0)).reshape(len(policies), -1).all(1)
     is_second = state.phase == 2
-    return (is_second & is_best).mean(), (is_second & ~is_best & (state.selection.epoch > 1)).mean()
+    return (is_second & is_best).mean(), (is_second & ~is_best & (state.epoch.number > 1)).mean()
 
 
 def play(learner: jb.Learner, env: jb.Environment, horizon: int, runs: int) -> Outcome:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 import jax
@@ -19,7 +18,7 @@ from jaxbandits.core.learner import BanditLearner, Decision, Learner
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.units import Units
-from jaxbandits_kernels.solvers.numerics import rarely, take
+from jaxbandits_kernels.solvers.numerics import either, rarely, take
 from jaxbandits_kernels.solvers.samplers import categorical
 from jaxbandits_kernels.solvers.simplex import LOG_BARRIER, Point
 
@@ -134,7 +133,7 @@ class Corral(BanditLearner):
             proposal = decision.info["bases"][place]
             if state.fresh is None:
                 new = base.update(old, proposal, _in_units_of(base, feedback), base_key)
-                states.append(jax.tree.map(partial(jnp.where, followed == place), new, old))
+                states.append(either(followed == place, new, old))
                 continue
             # The trigger is 1/ρ.
             trigger = state.schedule.triggers[place]

@@ -1,10 +1,8 @@
 """Wrappers that turn one learner into another."""
 
-from jaxbandits.reductions import corruption, nonstationary
-from jaxbandits.reductions.corruption import *
-from jaxbandits.reductions.nonstationary import *
+from jaxbandits.reductions.cobe import Cobe
+from jaxbandits.reductions.g_cobe import GCobe
+from jaxbandits.reductions.master import Master
 from jaxbandits.reductions.restart import Restart
 
-__all__ = ["Restart"]
-__all__ += corruption.__all__
-__all__ += nonstationary.__all__
+__all__ = ["Cobe", "GCobe", "Master", "Restart"]

@@ -10,7 +10,7 @@ from jax import Array
 from jaxbandits.core.checks import whole_number
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Decision, Learner
-from jaxbandits.core.module import Module, map_modules
+from jaxbandits.core.module import Module, derived, map_modules
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.wrapper import Wrapper
 from jaxbandits_kernels.solvers.numerics import rarely
@@ -28,7 +28,7 @@ class Epoch(Module):
 class RestartState(NamedTuple):
     restarts: Array
     rounds_left: Array
-    # This epoch's base. None if there is only one, which all runs then share.
+    # The base as tuned for this epoch. None if all epochs have the same one.
     learner: Learner | None
     base_state: Any
 
@@ -43,7 +43,6 @@ class Restart(Wrapper):
         base: Any learner.
         period: The length of an epoch, or of the first if `doubling`. Then it defaults to 1.
         doubling: Whether each epoch is twice as long as the last.
-        epochs: The base as tuned for each epoch. `resolve` fills it in, and results record it.
         anytime: Whether to tune the base to the whole period even if the horizon is shorter. By default it is
             then tuned to the horizon, and plays as it would alone.
 
@@ -63,8 +62,8 @@ class Restart(Wrapper):
 
     period: int | None = None
     doubling: bool = False
-    epochs: tuple[Epoch, ...] = ()
     anytime: bool = False
+    epochs: tuple[Epoch, ...] = derived()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -86,11 +85,11 @@ class Restart(Wrapper):
             lengths.append(min(2 * lengths[-1], _LONGEST_EPOCH))
         if self._is_cut_short(problem):
             lengths = [problem.horizon]
-        # A Restart within must have one form in all epochs, however short the first are.
+        # A nested Restart must have the same structure in all epochs, however short the first are.
         base = map_modules(_anytime, self.base) if len(lengths) > 1 else self.base
         problems = [problem.replace(horizon=length) for length in lengths]
         epochs = tuple(Epoch(base.resolve(epoch), epoch) for epoch in problems)
-        return self.replace(epochs=epochs, base=self.base if self.doubling else epochs[0].learner)
+        return self.rebuilt(epochs=epochs, base=self.base if self.doubling else epochs[0].learner)
 
     def smooth_in(self) -> frozenset[str]:
         return frozenset(name if name == "feedback" else f"base.{name}" for name in self.base.smooth_in())
@@ -131,7 +130,7 @@ class Restart(Wrapper):
         played = Decision(decision.action, decision.info["base"])
         base_state = self._base_in(state).update(state.base_state, played, feedback, key)
         state = state._replace(rounds_left=state.rounds_left - 1, base_state=base_state)
-        # A failed base is kept for the engine to report. A fresh one reuses the discarded update's key.
+        # A failed base is kept for the engine to report. A new one may reuse the key: this update is lost.
         is_due = (state.rounds_left == 0) & self.is_healthy(state)
         return rarely(is_due, lambda ended: self._begin(ended.restarts + 1, key), state)
 

@@ -10,7 +10,7 @@ from benchmarks.calibration.cobe_pairings import PAIRINGS, WITH_GAP, elimination
 from jaxbandits.core.corruption import Excluding, RegretBound, Robust
 from jaxbandits.core.streams import INIT, UPDATE, Draws, run_key_data, seed_key_data
 from jaxbandits.reductions import Cobe, GCobe
-from jaxbandits.reductions.corruption.basic import own_uniform
+from jaxbandits.reductions.basic import wrapper_uniform
 from tests.helpers import history, regrets
 from tests.learners.literal_corruption import Reductions
 from tests.marks import slow_except
@@ -55,7 +55,7 @@ def beside_the_transcription(learner, env, horizon, seed):
         run, words = history(learner, env, horizon, seed), run_key_data(seed_key_data(seed), 0)
         keys = jax.vmap(lambda t: Draws(words, t).learner_key(UPDATE))(jnp.arange(horizon))
         keys = jnp.concatenate([Draws(words, jnp.int32(0)).learner_key(INIT)[None], keys])
-        uniforms = np.transpose([jax.vmap(own_uniform, (0, None))(keys, purpose) for purpose in (0, 1)])
+        uniforms = np.transpose([jax.vmap(wrapper_uniform, (0, None))(keys, purpose) for purpose in (0, 1)])
     constants = SimpleNamespace(**vars(learner.resolve(env.problem("bandit", horizon))))
     literal = Reductions(constants, 3, horizon, uniforms)
     is_plain = type(learner) is Cobe
@@ -101,11 +101,13 @@ def test_g_cobe_is_the_literal_algorithm():
     assert seen >= {(1, 2, 0), (2, 1, 1), (2, 2, 1), (2, 2, -1)} and any(new == 3 for _, new, _ in seen)
 
 
-def test_instances_play_with_the_stated_chances():
+def test_instances_play_with_the_stated_probabilities():
     info = history(Cobe(RobustUCB()), arms(0.3, 0.8, 0.5), 20_000).info
     counts = np.bincount(info["instance"] - info["level"])[:6]
-    chances = 0.5 ** np.arange(1, 7) + (np.arange(6) == 0) * 0.5 ** (16 - info["level"][0])
-    assert (abs(counts - 20_000 * chances) < 4.5 * np.sqrt(20_000 * chances * (1 - chances))).all()
+    probabilities = 0.5 ** np.arange(1, 7) + (np.arange(6) == 0) * 0.5 ** (16 - info["level"][0])
+    assert (
+        abs(counts - 20_000 * probabilities) < 4.5 * np.sqrt(20_000 * probabilities * (1 - probabilities))
+    ).all()
 
 
 def test_a_users_learner_fits():
@@ -129,7 +131,7 @@ def test_every_row_of_the_table_keeps_the_contract(wrapper, name):
 @pytest.mark.parametrize("name", slow_except(WITH_GAP, "UCBVI"))
 def test_with_the_printed_constants_g_cobe_starts_in_phase_3(name, float64):
     base, honest, _ = PAIRINGS[name](0)
-    first_phase = jax.jit(lambda learner: learner.first_plan()[0])
+    first_phase = jax.jit(lambda learner: learner.starting_phase()[0])
     for horizon in (10**4, 10**7):
         problem = honest.problem(base.setting, horizon)
         assert first_phase(GCobe(base, constants="published").resolve(problem)) == 3
@@ -223,7 +225,7 @@ LINE = jb.envs.Linear(actions=np.eye(2), rewards=[0.5, 0])
         (lambda: Cobe(Unbounded()), arms(0.3, 0.8), "must return a jb.RegretBound"),
         (lambda: Cobe(CountsInIntegers()), arms(0.3, 0.8), "state like that of init"),
         (lambda: Cobe(RobustUCB("b")), arms(0.3, 0.8), "kind"),
-        (lambda: Cobe(RobustUCB(), kind="r"), arms(0.3, 0.8), "takes its kind from"),
+        (lambda: Cobe(RobustUCB()).replace(kind="r"), arms(0.3, 0.8), "A field of Cobe is 'kind'"),
         (lambda: Cobe(RobustUCB(), level_spread=1), arms(0.3, 0.8), "level_spread has no effect"),
         (lambda: GCobe(jb.linear.OFUL()), LINE, "lacks a field `excluded`"),
         (lambda: GCobe(RobustUCB("r")), arms(0.3, 0.8), "kind 'a'"),

@@ -10,7 +10,7 @@ from benchmarks.calibration.master_worlds import PAIRINGS, endings, staircase
 from jaxbandits.core.streams import ACT, INIT, UPDATE, Draws, run_key_data, seed_key_data
 from jaxbandits.reductions import Master, Restart
 from jaxbandits.reductions.calibration import MASTER_CONSTANTS
-from jaxbandits.reductions.nonstationary.schedule import SCHEDULE_ROW
+from jaxbandits.reductions.malg import SCHEDULE_ROW
 from jaxbandits_kernels.solvers.samplers import random_bits, uniform, uniform_from
 from tests.helpers import assert_mean, cpu_only, history, regrets, stderr
 from tests.learners import literal_master
@@ -98,7 +98,7 @@ def test_instances_pause_and_resume_as_in_figure_6_2():
     spans = [(1, 16), (5, 4), (13, 4), (3, 2), (15, 2), (2, 1), (6, 1), (7, 1), (9, 1), (13, 1)]
 
     class Figure(Master):
-        def _starting(self, key, position, block):
+        def _draw_starting(self, key, position, block):
             return sum(jnp.where(position + 1 == first, jnp.int32(length), 0) for first, length in spans)
 
     # Round t's loss is its own bit, so a diary lists the rounds that its instance has played.

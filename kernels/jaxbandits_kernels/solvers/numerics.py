@@ -60,6 +60,34 @@ def put(tree: Tree, index: ArrayLike, new: Tree) -> Tree:
     return jax.tree.map(replace, tree, new)
 
 
+def put_if(condition: ArrayLike, tree: Tree, index: ArrayLike, new: Callable[[], Tree]) -> Tree:
+    """`put(tree, index, new())` if `condition` holds, else `tree`. It never copies a large `tree`."""
+    if runs_are_lanes.value:
+        return rarely(condition, lambda old: put(old, index, new()), tree)
+    # Under `vmap`, `rarely` would copy the whole tree.
+    return put(tree, index, either(condition, new(), take(tree, index)))
+
+
+def take_into(old: Tree, tree: Tree, index: ArrayLike) -> Tree:
+    """`take(tree, index)`, for long rows that replace `old`. The index must be in range."""
+    leaves = jax.tree.leaves(tree)
+    if not runs_are_lanes.value or not leaves:
+        return take(tree, index)
+
+    # A fused kernel visits each row that some run wants, and copies it straight over the old one.
+    def visit(taken: Tree, numbered: tuple[Array, Tree]) -> tuple[Tree, None]:
+        number, row = numbered
+        return rarely(number == index, lambda _: row, taken), None
+
+    taken, _ = jax.lax.scan(visit, old, (jnp.arange(len(leaves[0]), dtype=jnp.int32), tree))
+    return taken
+
+
+def either(condition: ArrayLike, first: Tree, second: Tree) -> Tree:
+    """`jnp.where` for two pytrees of one structure."""
+    return jax.tree.map(partial(jnp.where, condition), first, second)
+
+
 def rarely(condition: ArrayLike, step: Callable[[Tree], Tree], tree: Tree) -> Tree:
     """`step(tree)` if `condition` holds, else `tree`.
 

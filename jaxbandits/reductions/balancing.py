@@ -13,7 +13,7 @@ from jaxbandits.core.corruption import RegretBound
 from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Learner, WithConstants
-from jaxbandits.core.module import real, static
+from jaxbandits.core.module import derived, real, static
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.wrapper import Wrapper
 from jaxbandits.reductions.calibration import cobe_scale
@@ -26,7 +26,7 @@ _ROBUST = {
 
 
 class Balancing(Wrapper, WithConstants):
-    """`Cobe` describes the fields. `resolve` fills in `kind` and `problem`."""
+    """Balances the regret bounds of several instances of its base. `Cobe` describes the fields."""
 
     _: KW_ONLY
     delta: float = real(Interval(0, 1, open=True), default=0.05, indirect=True)
@@ -41,8 +41,9 @@ class Balancing(Wrapper, WithConstants):
     beta3: float = real(NON_NEGATIVE, default=None)
     c_max: float = static(default=None)
     constants: str = "practical"
-    kind: str | None = None
-    problem: Any = None
+    # That of the base's regret bound.
+    kind: str = derived(static=True)
+    problem: Any = derived()
     overridden: ClassVar[tuple[Ignored, ...]] = (
         Ignored("delta", log_factor=GIVEN),
         Ignored("level_spread", kind="a", cause="a base of kind 'a'"),
@@ -75,7 +76,8 @@ class Balancing(Wrapper, WithConstants):
             self._set("c_max", float(c_max))
 
     def _require(self, protocol: str, abilities: dict[str, str]) -> None:
-        if missing := [ability for name, ability in abilities.items() if not hasattr(self.base, name)]:
+        missing = [ability for name, ability in abilities.items() if not hasattr(self.base, name)]
+        if missing:
             raise InputError(
                 f"{type(self).__name__} cannot wrap {self.base!r}, which lacks {' and '.join(missing)}. "
                 f"See {protocol}."
@@ -83,7 +85,7 @@ class Balancing(Wrapper, WithConstants):
 
     @property
     def levels(self) -> int:
-        """How many there are from 0 to k_max."""
+        """The number of levels from 0 to k_max."""
         return math.ceil(math.log2(self.c_max * self.problem.horizon)) + 1
 
     @property
@@ -94,26 +96,26 @@ class Balancing(Wrapper, WithConstants):
 
     def resolve(self, problem: Problem) -> Self:
         base: Any = self.base
-        # A base's published constants may be others when it has corruption to withstand.
+        # Some bases choose other published constants when their corruption is given, even as zero.
         base = base.with_defaults(corruption=0.0).resolve(problem)
-        bound, xp = base.regret_bound(problem), namespace(self)
+        bound = base.regret_bound(problem)
         name = f"{type(base).__name__}.regret_bound"
         if not isinstance(bound, RegretBound):
             raise InputError(f"{name} must return a jb.RegretBound, but returned {bound!r}.")
         one_of(f"The kind of {name}", bound.kind, ("a", "r"))
         for field in RegretBound._fields[1:]:
             NON_NEGATIVE.check(f"The {field} of {name}", getattr(bound, field))
-        if self.kind not in (None, bound.kind):
-            raise InputError(f"{type(self).__name__} takes its kind from {name}. Leave it out.")
+
+        learner = self.rebuilt(base=base, kind=bound.kind, problem=problem)
+        # Only the kind shows that some fields have no effect.
+        learner.refuse_ignored(but=self.ignored_fields())
+        learner = super(Balancing, learner).resolve(problem)
+        xp = namespace(self)
         is_published_mdp = self.constants == "published" and self.setting == "episodic"
-        learner = (
-            super(Balancing, self.replace(base=base, kind=bound.kind, problem=problem))
-            .resolve(problem)
-            .with_defaults(
-                log_factor=xp.log(max(problem.horizon, 2) / self.delta),
-                c_max=2 * problem.steps if is_published_mdp else 1,
-                scale=cobe_scale(base),
-            )
+        learner = learner.with_defaults(
+            log_factor=xp.log(max(problem.horizon, 2) / self.delta),
+            c_max=2 * problem.steps if is_published_mdp else 1,
+            scale=cobe_scale(base),
         )
         return learner.with_defaults(
             level_factor=1.25 * xp.minimum(10 * learner.scale, 1),
@@ -125,6 +127,7 @@ class Balancing(Wrapper, WithConstants):
         return True
 
     def _with_betas(self, bound: RegretBound) -> Self:
+        """A copy whose default coefficients of R come from the base's bound."""
         xp = namespace(self, bound[1:])
         return self.with_defaults(
             beta1=xp.maximum(self.scale**2 * bound.beta1, 1),
@@ -137,7 +140,7 @@ class Balancing(Wrapper, WithConstants):
         return jnp.sqrt(self.beta1 * rounds) + self.beta2 * theta + self.beta3
 
     def instance(self, theta: Array, excluded: Array | None) -> Learner:
-        """The base with these fields, which are traced and so skip its checks."""
+        """The base that withstands `theta` and leaves out `excluded`. Both are traced, so not checked."""
         learner = copy.copy(self.base)
         learner._set("corruption", theta)
         if excluded is not None:

@@ -8,9 +8,9 @@ from jax import Array
 
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.problem import Problem
-from jaxbandits.reductions.corruption import basic
-from jaxbandits.reductions.corruption.balancing import Balancing
-from jaxbandits.reductions.corruption.basic import Basic, Plan, last_level, level_of, powers_of_two
+from jaxbandits.reductions import basic
+from jaxbandits.reductions.balancing import Balancing
+from jaxbandits.reductions.basic import BasicInputs, BasicState, last_level, level_of, powers_of_two
 from jaxbandits_kernels.solvers.numerics import rarely
 
 
@@ -21,16 +21,16 @@ def first_level(learner: Balancing, length: Array) -> Array:
     return jnp.minimum(level, last_level(learner, length))
 
 
-def cobe_plan(learner: Balancing, level: Array, length: Array, excluded: Array | None) -> Plan:
-    """(4.17)."""
-    return Plan.of(learner, level, length, 0.5 / powers_of_two(learner)[: learner.slots], excluded)
+def cobe_inputs(learner: Balancing, level: Array, length: Array, excluded: Array | None) -> BasicInputs:
+    """The inputs of COBE's BASIC at this level, with the probabilities (4.17)."""
+    return BasicInputs.of(learner, level, length, 0.5 / powers_of_two(learner)[: learner.slots], excluded)
 
 
 class Cobe(Balancing):
     """Makes a base that withstands a known amount of corruption withstand an unknown one.
 
     It keeps an instance of `base` for each level i from k to k_max = ⌈log₂(c_max T)⌉, and each round plays
-    and updates just one, that of level i > k with chance α = 2^(k−i−1). With Lg = ln(T/δ), that instance has
+    and updates just one, that of level i > k with probability α = 2^(k−i−1). With Lg = ln(T/δ), it has
 
         θ = level_factor · α 2^i + c_max (level_offset · Lg + level_spread · √(α T Lg)),
 
@@ -79,22 +79,21 @@ class Cobe(Balancing):
         "published": {"test_factor": 8, "scale": 1},
     }
 
-    def init(self, problem: Problem, key: Array) -> Basic:
+    def init(self, problem: Problem, key: Array) -> BasicState:
         length = jnp.asarray(problem.horizon, float)
-        return basic.begin(self, cobe_plan(self, first_level(self, length), length, None), key)
+        return basic.init(self, cobe_inputs(self, first_level(self, length), length, None), key)
 
-    def act(self, state: Basic, context: Any, key: Array) -> Decision:
+    def act(self, state: BasicState, context: Any, key: Array) -> Decision:
         action, info = basic.act(self, state, context, key)
-        return Decision(
-            action, info | {"eliminations": state.plan.level - first_level(self, state.plan.length)}
-        )
+        eliminations = state.inputs.level - first_level(self, state.inputs.length)
+        return Decision(action, info | {"eliminations": eliminations})
 
-    def update(self, state: Basic, decision: Decision, feedback: Any, key: Array) -> Basic:
-        def eliminate(ended: Basic) -> Basic:
-            return basic.begin(self, cobe_plan(self, ended.plan.level + 1, ended.plan.length, None), key)
+    def update(self, state: BasicState, decision: Decision, feedback: Any, key: Array) -> BasicState:
+        def eliminate(ended: BasicState) -> BasicState:
+            return basic.init(self, cobe_inputs(self, ended.inputs.level + 1, ended.inputs.length, None), key)
 
         state, has_fired = basic.update(self, state, decision, feedback, key)
         return rarely(has_fired, eliminate, state)
 
-    def is_healthy(self, state: Basic) -> Array:
+    def is_healthy(self, state: BasicState) -> Array:
         return state.is_healthy
