@@ -29,7 +29,9 @@ def lai_robbins(env: Environment) -> dict[str, Line]:
             f"lai_robbins needs Bernoulli arms, or Gaussian ones without bounds, but env is {env!r}."
         )
     gaps = env.units.excess(env.values)
-    means, best, is_worse = env.values, env.values[gaps.argmin()], gaps > 0
+    means = env.values
+    best = env.values[gaps.argmin()]
+    is_worse = gaps > 0
     with np.errstate(divide="ignore", invalid="ignore"):
         if isinstance(env, envs.Bernoulli):
             divergences = rel_entr(means, best) + rel_entr(1 - means, 1 - best)
@@ -48,7 +50,8 @@ def theorem(learner: Learner, env: Environment, horizon: int) -> dict[str, Line]
         >>> lines = jb.bounds.theorem(jb.bandits.Exp3(), jb.envs.Bernoulli(rewards=[0.4, 0.6]), 1000)
     """
     game = Game.of(learner, env, horizon, None)
-    if (line := _bound(game.learner, env, game.problem.actions)) is None:
+    line = _bound(game.learner, env, game.problem.actions)
+    if line is None:
         raise InputError(
             f"No explicit bound is known here for {learner!r} on {type(env).__name__}. Pass your own, as in "
             "references={'√t': numpy.sqrt}."
@@ -58,14 +61,10 @@ def theorem(learner: Learner, env: Environment, horizon: int) -> dict[str, Line]
 
 
 def _bound(learner: Any, env: Environment, arms: int) -> Line | None:
-    kind, is_plain = type(learner), not getattr(learner, "predicts", False)
-    if (
-        kind is experts.Hedge
-        and is_plain
-        and learner.prior is None
-        and learner.schedule is None
-        and learner.eta
-    ):
+    kind = type(learner)
+    is_plain = not getattr(learner, "predicts", False)
+    is_textbook_hedge = kind is experts.Hedge and learner.prior is None and learner.schedule is None
+    if is_textbook_hedge and is_plain and learner.eta:
         return lambda t: math.log(arms) / learner.eta + learner.eta * t / 8
     if kind is bandits.Exp3 and learner.eta:
         return lambda t: math.log(arms) / learner.eta + learner.eta * arms * t / 2

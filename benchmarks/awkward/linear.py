@@ -103,7 +103,7 @@ def voful(env: Any) -> jb.Learner:
 
 def draws(seeds: range, fixed: bool = False, bounded: bool = False) -> list[Draw]:
     found: list[Any] = [draw(seed) for seed in seeds]
-    found = [each for each in found if each.env.offer.is_fixed or not fixed]
+    found = [each for each in found if each.env.action_set.is_fixed or not fixed]
     return [each for each in found if each.env.units.is_bounded or not bounded]
 
 

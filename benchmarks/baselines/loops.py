@@ -59,7 +59,7 @@ def _scrible(own: Any, env: Any, problem: Any) -> Run:
     size = len(env.losses)
     if isinstance(env.actions, jb.domains.Ball):
         return partial(linear.scrible_on_ball(size), env.losses, problem.horizon, own.eta)
-    loop, least = linear.scrible_on_polytope(size), float(env.offer.least(env.losses))
+    loop, least = linear.scrible_on_polytope(size), float(env.action_set.least(env.losses))
     return partial(loop, worlds.faces(size), env.losses, least, problem.horizon, own.eta)
 
 

@@ -17,8 +17,7 @@ from jaxbandits import bandits, envs, linear, reductions
 from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Conversion
 from jaxbandits.engine.precision import choose_precision
-from jaxbandits.envs.coins import Coins
-from jaxbandits.envs.stochastic import FixedMeans
+from jaxbandits.envs.stochastic import Coins, FixedMeans
 from jaxbandits_kernels.solvers.numerics import take
 
 # The share of the regret by which float32 may be off.
@@ -83,14 +82,14 @@ class _OutlierWorld(FixedMeans):
 class Outliers(envs.Bernoulli, kw_only=True):
     """Each arm gives its usual reward, or the outlier with its chance. Unlike a table, it varies by run."""
 
-    chances: np.ndarray
+    probabilities: np.ndarray
     outlier: float
 
     def prepare(self, problem: jb.Problem, convert: Conversion) -> _OutlierWorld:  # type: ignore[override]
-        means = self.rewards + self.chances * (self.outlier - self.rewards)
+        means = self.rewards + self.probabilities * (self.outlier - self.rewards)
         gaps, least = self.units.excess(means), self.units.least_loss(means)
         usual, outlier = convert(self.rewards), convert(self.outlier)
-        return _OutlierWorld(gaps, least, Coins.of(self.chances), usual, outlier)
+        return _OutlierWorld(gaps, least, Coins.of(self.probabilities), usual, outlier)
 
 
 def learners() -> list[jb.Learner]:
@@ -126,10 +125,10 @@ def worlds(setting: str, horizon: int) -> dict[str, jb.Environment]:
     if setting != "contextual":
         found["steady"] = _world(setting, np.array([0.998, 0.9998, 0.9999]), is_noisy=False)
     # Outliers set the bounds, and leave the other values a ten-thousandth of them.
-    usual, chances = 1 - np.array([5e-5, 3e-5, 2e-5]), np.array([30, 20, 10]) / horizon
+    usual, probabilities = 1 - np.array([5e-5, 3e-5, 2e-5]), np.array([30, 20, 10]) / horizon
     if setting == "bandit":
-        found["outliers"] = Outliers(rewards=usual, chances=chances, outlier=0.0)
-        found["jackpots"] = Outliers(rewards=1 - usual, chances=chances, outlier=1.0)
+        found["outliers"] = Outliers(rewards=usual, probabilities=probabilities, outlier=0.0)
+        found["jackpots"] = Outliers(rewards=1 - usual, probabilities=probabilities, outlier=1.0)
         found["many arms"] = envs.Bernoulli(rewards=1 - np.geomspace(1e-5, 0.1, 12))
         stages = [envs.Bernoulli(rewards=means) for means in ([0.99, 0.999, 1], [1, 0.999, 0.99])]
         found["a change"] = envs.Piecewise(stages, [horizon // 2])
@@ -139,7 +138,7 @@ def worlds(setting: str, horizon: int) -> dict[str, jb.Environment]:
             actions=actions, rewards=[0.9, 0.4, -0.1], noise="uniform", sigma=1e-3
         )
     elif setting == "contextual":
-        rewards = usual * (np.random.default_rng(0).random((horizon, 3)) > chances)
+        rewards = usual * (np.random.default_rng(0).random((horizon, 3)) > probabilities)
         found["outliers"] = envs.ContextualTable(rewards=rewards, contexts=np.arange(horizon) % 3)
     return found
 

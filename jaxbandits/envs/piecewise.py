@@ -65,10 +65,8 @@ class Piecewise(Environment):
         if not isinstance(self.pieces, Sequence) or not self.pieces or np.ndim(self.changes) != 1:
             raise InputError("Piecewise takes a list of environments, and changes=[round, ...] between them.")
         self._set("pieces", tuple(self.pieces))
-        self._set(
-            "changes",
-            tuple(whole_number("Each of Piecewise's changes", change, 1) for change in self.changes),
-        )
+        changes = (whole_number("Each of Piecewise's changes", change, 1) for change in self.changes)
+        self._set("changes", tuple(changes))
         if len(self.changes) != len(self.pieces) - 1 or (np.diff(self.changes) <= 0).any():
             raise InputError(
                 f"Piecewise's changes must be {len(self.pieces) - 1} increasing rounds, one fewer than its "

@@ -1,7 +1,7 @@
 """Arms with fixed distributions. Regret is pseudo-regret: it is counted on the means."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 import jax.scipy.special
@@ -16,13 +16,35 @@ from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Conversion, Units
-from jaxbandits.envs.coins import Coins
-from jaxbandits.envs.valued import Valued
+from jaxbandits.envs.base import RewardsOrLosses
 from jaxbandits_kernels.solvers.numerics import take
-from jaxbandits_kernels.solvers.samplers import normal_pair_from
+from jaxbandits_kernels.solvers.samplers import Bits, normal_pair_from
+
+
+class Coins(NamedTuple):
+    """Bernoulli draws that are the same in float32 and float64, and exact to 2⁻⁶².
+
+    Each probability is kept as an integer threshold, in two parts of 31 bits.
+    """
+
+    high: Array
+    low: Array
+
+    @classmethod
+    def of(cls, probabilities: Any) -> "Coins":
+        scaled = probabilities.clip(0, 1) * 2.0**31
+        high = namespace(scaled).floor(scaled)
+        return cls(high.astype(np.uint32), ((scaled - high) * 2.0**31).astype(np.uint32))
+
+    def toss(self, bits: Bits) -> Array:
+        high = bits[0] >> 1
+        low = bits[1] >> 1
+        return (high < self.high) | ((high == self.high) & (low < self.low))
 
 
 class FixedMeans(ArmWorld):
+    """A world whose arms have the same excesses, `gaps`, in every round."""
+
     gaps: Array
     least: Array
 
@@ -33,7 +55,7 @@ class FixedMeans(ArmWorld):
         return self.least
 
 
-class _StochasticArms(Valued):
+class _StochasticArms(RewardsOrLosses):
     stationary: ClassVar[bool] = True
 
     def problem(self, setting: Setting, horizon: int) -> Problem:
@@ -69,7 +91,8 @@ class Bernoulli(_StochasticArms):
         return FieldRange(UNIT, 1.0, is_probability=True, moves_best=True)
 
     def prepare(self, problem: Problem, convert: Conversion) -> _BernoulliWorld:
-        gaps, least = self.units.excess(self.values), self.units.least_loss(self.values)
+        gaps = self.units.excess(self.values)
+        least = self.units.least_loss(self.values)
         return _BernoulliWorld(gaps, least, Coins.of(self.values), convert(0.0), convert(1.0))
 
 
@@ -118,16 +141,17 @@ class Gaussian(_StochasticArms, kw_only=True):
 
     @property
     def variation(self) -> float:
-        return (
-            super().variation if is_traced(self) else float(max(2 * np.max(self.sigma), np.ptp(self.values)))
-        )
+        if is_traced(self):
+            return super().variation
+        return float(max(2 * np.max(self.sigma), np.ptp(self.values)))
 
     @property
     def spread(self) -> float:
         return min(super().spread, self.variation or 1.0)
 
     def prepare(self, problem: Problem, convert: Conversion) -> _GaussianWorld:
-        units, means = self.units, self.values
+        units = self.units
+        means = self.values
         sigmas = self.sigma + np.zeros(means.shape)
         if units.is_bounded:
             means = (
@@ -136,15 +160,14 @@ class Gaussian(_StochasticArms, kw_only=True):
                 - _mean_overshoot(units.high - means, sigmas)
             )
         limits = tuple(sorted((convert(units.low), convert(units.high))))
-        gaps, least = units.excess(means), units.least_loss(means)
+        gaps = units.excess(means)
+        least = units.least_loss(means)
         return _GaussianWorld(gaps, least, convert(self.values), sigmas / convert.unit, limits)
 
 
 def _mean_overshoot(distance: Any, sigma: Any) -> Any:
     """E max(σZ − distance, 0), for a standard normal Z."""
-    xp, special = (
-        namespace(distance, sigma),
-        jax.scipy.special if is_traced((distance, sigma)) else scipy.special,
-    )
+    xp = namespace(distance, sigma)
+    special = jax.scipy.special if is_traced((distance, sigma)) else scipy.special
     z = distance / xp.where(sigma > 0, sigma, 1)
     return sigma * (xp.exp(-z * z / 2) / math.sqrt(2 * math.pi) - z * special.ndtr(-z))

@@ -14,9 +14,9 @@ from jaxbandits.core.module import static
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Conversion, Units
+from jaxbandits.envs.base import RewardsOrLosses
 from jaxbandits.envs.files.columns import read_columns
 from jaxbandits.envs.files.sheet import Source
-from jaxbandits.envs.valued import Valued
 from jaxbandits_kernels.solvers.numerics import take
 
 
@@ -35,7 +35,7 @@ class _TableWorld(ArmWorld):
         return take(take(self.feedback, draws.t), arm)
 
 
-class Table(Valued, kw_only=True):
+class Table(RewardsOrLosses, kw_only=True):
     """An oblivious adversary. Pass a rounds × arms array or DataFrame, as `rewards=` or as `losses=`.
 
     Regret is counted on the entries, in their own units, against the best column so far.

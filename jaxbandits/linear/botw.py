@@ -95,7 +95,7 @@ class BOTW(OnFixedSet, WithConstants, kw_only=True):
     tolerance: float = real(Interval(1e-4, 0.1), default=0.01)
     knots: int = 24
     # Where the histograms' points above 0 lie, and the horizon T.
-    knot_values: np.ndarray = derived()
+    knot_values: Array = derived()
     horizon: float = derived()
 
     def __post_init__(self) -> None:

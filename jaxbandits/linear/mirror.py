@@ -111,8 +111,8 @@ class BarrierLearner(TakesCentredLosses, ConvexLearner, kw_only=True):
         state: MirrorState,
         decision: Decision,
         loss: Array,
-        rate: ArrayLike,
-        step: float | None = None,
+        rate: Array | float,
+        step: float = 0.0,
         margin: ArrayLike | None = None,
     ) -> MirrorState:
         """The mirror step on this round's estimate, and then any step on the next prediction."""

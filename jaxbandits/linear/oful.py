@@ -46,7 +46,7 @@ class OFUL(CentredRewards, RidgeLearner, kw_only=True):
             bounded, and else nearly 0. The radius then has no last term, and a round adds at most ln 2 to
             ln det Λ.
         norm: A bound on the length of θ. Beside a λ, the default is √d / ℓ.
-        delta: With the published constants, the chance that the confidence set ever misses θ.
+        delta: With the published constants, the probability that the confidence set ever misses θ.
         caution: Without `sigma`, R² in round t is the residual sum of squares plus caution·2^k, over its
             degrees of freedom, where 2^k is the largest power of 2 that divides t. The practical default is
             0.5. Published, R is 1.

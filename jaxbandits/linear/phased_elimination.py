@@ -56,8 +56,8 @@ class PhasedElimination(CentredRewards, OnFixedSet, WithConstants, kw_only=True)
     Args:
         threshold: By default c·d·ln(K T/δ), for K actions of rank d.
         c: 4 as published, and 0.2 in practice.
-        delta: The chance of dropping the best action is of this order. The paper has no δ, which is δ = 1.
-            The robust form takes 0.05.
+        delta: The probability of dropping the best action is of this order. The paper has no δ, which is
+            δ = 1. The robust form takes 0.05.
         first: The first m. The default is the paper's 4d ln ln d + 16, with ln ln d at least 0.
         slack: The design's variances are at most 1 + slack times the least possible. The paper allows 1.
         sigma: The noise's sub-Gaussian scale R. Rewards then stay in the environment's units, and may be

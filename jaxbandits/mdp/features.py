@@ -84,7 +84,8 @@ def whitened(problem: EpisodicProblem) -> Any:
 
     Any invertible linear map of the problem's features gives the same ones, up to a rotation.
     """
-    if (table := problem.features) is None:
+    table = problem.features
+    if table is None:
         return None
     xp = namespace(table)
     rows, sizes, _ = xp.linalg.svd(table.reshape(len(table), -1, table.shape[-1]), full_matrices=False)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from jaxbandits.envs.coins import Coins
+from jaxbandits.envs.stochastic import Coins
 from jaxbandits_kernels.solvers import samplers
 from jaxbandits_kernels.threefry import threefry
 from tests.kernels.fusing import run_fused

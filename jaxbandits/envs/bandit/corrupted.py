@@ -13,12 +13,12 @@ from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Conversion
-from jaxbandits.envs.derived import Derived
+from jaxbandits.envs.base import EnvironmentWrapper
 from jaxbandits_kernels.solvers.numerics import KahanSum
 
 
 class _CorruptedWorld(World):
-    """Its numbers are in the learner's units."""
+    """Its numbers are in the learner's units. Its state is that of `inner`, and the budget spent."""
 
     inner: World
     attack: str
@@ -38,8 +38,9 @@ class _CorruptedWorld(World):
     def step(
         self, state: tuple[Any, KahanSum], context: Any, action: Array, draws: Draws
     ) -> tuple[Any, Outcome]:
-        inner, outcome = self.inner.step(state[0], context, action, draws)
-        honest, spent = outcome.feedback, state[1]
+        inner, spent = state
+        inner, outcome = self.inner.step(inner, context, action, draws)
+        honest = outcome.feedback
         if self.attack == "mirror":
             wanted = 2 * self.middle - honest
         elif self.attack == "erase":
@@ -54,7 +55,7 @@ class _CorruptedWorld(World):
         return (inner, spent), outcome._replace(feedback=shown)
 
 
-class Corrupted(Derived):
+class Corrupted(EnvironmentWrapper):
     """Shows the learner false values until a budget is spent. Regret is counted in the uncorrupted world.
 
     It wraps any world of arms, experts, contexts or linear losses, and tells the learner just what that

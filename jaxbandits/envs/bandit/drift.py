@@ -11,8 +11,8 @@ from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Conversion, Units
-from jaxbandits.envs.bandit.changing import ComputedCoins
-from jaxbandits.envs.valued import Valued
+from jaxbandits.envs.bandit.computed import ComputedCoins
+from jaxbandits.envs.base import RewardsOrLosses
 from jaxbandits_kernels.solvers.numerics import take
 
 
@@ -22,17 +22,18 @@ class _DriftingWorld(ComputedCoins):
     easing: str
 
     def values(self, state: None, draws: Draws) -> Array:
-        legs = len(self.knots) - 1
-        position = (draws.t % self.period).astype(float) * (legs / self.period)
-        leg = jnp.minimum(position.astype(jnp.int32), legs - 1)
-        share = position - leg
+        segments = len(self.knots) - 1
+        position = (draws.t % self.period).astype(float) * (segments / self.period)
+        segment = jnp.minimum(position.astype(jnp.int32), segments - 1)
+        share = position - segment
         if self.easing == "cosine":
             share = (1 - jnp.cos(math.pi * share)) / 2
-        start, end = take(self.knots, leg), take(self.knots, leg + 1)
+        start = take(self.knots, segment)
+        end = take(self.knots, segment + 1)
         return start + share * (end - start)
 
 
-class Drift(Valued, kw_only=True):
+class Drift(RewardsOrLosses, kw_only=True):
     """Bernoulli arms whose means glide through rows of means, given as `rewards=` or as `losses=`.
 
     The rows are evenly spaced, from the first round to the end of the horizon. Regret is counted on the

@@ -22,7 +22,7 @@ from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Conversion
-from jaxbandits.envs.bandit.changing import ComputedCoins, ComputedWorld, UnitLosses, first_differs
+from jaxbandits.envs.bandit.computed import ComputedCoins, ComputedWorld, UnitLosses, first_and_others
 from jaxbandits.envs.stochastic import Bernoulli
 
 
@@ -62,7 +62,7 @@ class _AlternatingWorld(ComputedCoins):
         return jnp.where(phase % 2 == 0, 0, 1 - self.gap) + self.excesses(state, draws)
 
     def excesses(self, state: None, draws: Draws) -> Array:
-        return first_differs(self.arms, 0, self.gap)
+        return first_and_others(self.arms, 0, self.gap)
 
 
 class StochasticallyConstrained(UnitLosses):
@@ -96,11 +96,11 @@ class StochasticallyConstrained(UnitLosses):
 class _TrapWorld(ComputedWorld):
     arms: int
     gap: float
-    turn: int
+    change: int
 
     def values(self, state: None, draws: Draws) -> Array:
-        is_late = draws.t >= self.turn
-        return first_differs(self.arms, is_late.astype(float), jnp.where(is_late, 0, self.gap))
+        is_late = draws.t >= self.change
+        return first_and_others(self.arms, is_late.astype(float), jnp.where(is_late, 0, self.gap))
 
 
 class Exp3Trap(UnitLosses):

@@ -12,7 +12,7 @@ from jaxbandits.core.module import static
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Conversion
-from jaxbandits.envs.bandit.changing import ComputedWorld, UnitLosses
+from jaxbandits.envs.bandit.computed import ComputedWorld, UnitLosses
 
 
 class _PulsingWorld(ComputedWorld):
@@ -23,11 +23,16 @@ class _PulsingWorld(ComputedWorld):
     quarter: np.ndarray
 
     def values(self, state: None, draws: Draws) -> Array:
-        step, arms = draws.t // self.quarter, len(self.rest)
-        words = Draws(draws.run, step >> 2).bits(np.arange(-(-arms // 32)))[0]
-        bits = ((words[:, None] >> np.arange(32, dtype=np.uint32)[None]) & 1).ravel()[:arms]
-        level = jnp.where(((step & 1) == 1) & (step >> 2 < self.cycles), 2 - (step & 3), 0).astype(float)
-        return jnp.clip(self.rest + jnp.where(bits == 1, level, -level) * self.heights, 0, 1)
+        """In the four quarters of a cycle, the arms are at rest, out one way, at rest, and out the other."""
+        arms = len(self.rest)
+        quarters = draws.t // self.quarter
+        cycle = quarters >> 2
+        # One random bit for each arm gives its direction in this cycle.
+        packed = Draws(draws.run, cycle).bits(np.arange(math.ceil(arms / 32)))[0]
+        bits = ((packed[:, None] >> np.arange(32, dtype=np.uint32)[None]) & 1).ravel()[:arms]
+        is_out = ((quarters & 1) == 1) & (cycle < self.cycles)
+        sign = jnp.where(is_out, 2 - (quarters & 3), 0).astype(float)
+        return jnp.clip(self.rest + jnp.where(bits == 1, sign, -sign) * self.heights, 0, 1)
 
 
 class PathLength(UnitLosses):
@@ -56,17 +61,18 @@ class PathLength(UnitLosses):
     def __post_init__(self) -> None:
         super().__post_init__()
         for field in ("largest", "best", "total", "gap"):
-            value, name = getattr(self, field), f"PathLength's {field}"
+            value = getattr(self, field)
+            name = f"PathLength's {field}"
             if value is not None or field in ("largest", "gap"):
                 self._set(field, float(float_array(name, [value], 1)[0]))
-                (Interval(0, 0.99, open=True) if field == "gap" else NON_NEGATIVE).check(
-                    name, getattr(self, field)
-                )
+                allowed = Interval(0, 0.99, open=True) if field == "gap" else NON_NEGATIVE
+                allowed.check(name, getattr(self, field))
         self.lengths()
 
     def lengths(self) -> np.ndarray:
         """Each arm's path length."""
-        best, others = self.largest if self.best is None else self.best, self.arms - 1
+        best = self.largest if self.best is None else self.best
+        others = self.arms - 1
         Interval(0, self.largest).check("PathLength's best", best, "No arm moves by more than largest.")
         leaders = [best] if best == self.largest else [best, self.largest]
         most = best + others * self.largest

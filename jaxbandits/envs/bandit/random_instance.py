@@ -15,7 +15,7 @@ from jaxbandits.core.module import describe, in_precision, real, static, traced_
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.streams import INIT, Draws
 from jaxbandits.core.units import Conversion, Units
-from jaxbandits.envs.derived import LikeAnother
+from jaxbandits.envs.base import DelegatingEnvironment
 from jaxbandits.envs.stochastic import Bernoulli
 from jaxbandits_kernels.solvers.samplers import beta
 
@@ -33,7 +33,7 @@ class _Prior(Environment):
     def instance(self, key: Array) -> Environment:
         """One draw."""
 
-    def check_told(self, instance: Environment, problem: Problem) -> None:
+    def check_problem_holds(self, instance: Environment, problem: Problem) -> None:
         """Check that what learners are told holds for this draw."""
 
     def prepare(self, problem: Problem, convert: Conversion) -> "_DrawnWorld":
@@ -48,22 +48,25 @@ class _DrawnWorld(World):
     convert: Conversion = static()
 
     def init(self, draws: Draws) -> tuple[World, Any]:
-        key, dtype = draws.independent("instance").learner_key(INIT), jnp.result_type(float)
+        key = draws.independent("instance").learner_key(INIT)
+        dtype = jnp.result_type(float)
         instance = self.prior.instance(key)
         # This checks a draw that JAX put together, as by indexing a stack of environments.
         traced_faults(instance)
-        self.prior.check_told(instance, self.problem)
+        self.prior.check_problem_holds(instance, self.problem)
         world = in_precision(instance, dtype).prepare(self.problem, self.convert)
         return in_precision(world, dtype), world.init(draws)
 
     def context(self, state: tuple[World, Any], draws: Draws) -> Any:
-        return state[0].context(state[1], draws)
+        world, inner = state
+        return world.context(inner, draws)
 
     def step(
         self, state: tuple[World, Any], context: Any, action: Array, draws: Draws
     ) -> tuple[Any, Outcome]:
-        inner, outcome = state[0].step(state[1], context, action, draws)
-        return (state[0], inner), outcome
+        world, inner = state
+        inner, outcome = world.step(inner, context, action, draws)
+        return (world, inner), outcome
 
 
 class BetaBernoulli(_Prior):
@@ -93,7 +96,7 @@ class BetaBernoulli(_Prior):
         return Bernoulli(rewards=beta(key, jnp.full(self.arms, self.a), self.b))
 
 
-class RandomInstance(_Prior, LikeAnother):
+class RandomInstance(_Prior, DelegatingEnvironment):
     """An environment that your function draws for each run. All learners meet the same one in a run.
 
     Only what learners are not told may vary: sizes, bounds and features must be the same in every draw.
@@ -114,7 +117,8 @@ class RandomInstance(_Prior, LikeAnother):
             raise InputError(
                 f"RandomInstance's draw must be a function of a random key, but is {self.draw!r}."
             )
-        if not isinstance(sample := self._sample(), Environment):
+        sample = self._sample()
+        if not isinstance(sample, Environment):
             raise InputError(f"RandomInstance's draw must return an environment, but returned {sample!r}.")
         try:
             jax.eval_shape(self.instance, jax.random.key(0))
@@ -144,7 +148,7 @@ class RandomInstance(_Prior, LikeAnother):
             raise InputError(_VARIES)
         return first
 
-    def check_told(self, instance: Environment, problem: Problem) -> None:
+    def check_problem_holds(self, instance: Environment, problem: Problem) -> None:
         own, first = (
             dict(jax.tree.leaves_with_path(env.problem(problem.setting, problem.horizon)))
             for env in (instance, self.original)
@@ -153,7 +157,8 @@ class RandomInstance(_Prior, LikeAnother):
             # Tracing leaves some tables in another form, and a constant cannot differ between draws.
             is_comparable = path in first and jnp.shape(leaf) == jnp.shape(first[path])
             if is_comparable and (is_traced(leaf) or not is_traced(instance)):
-                drawn, told = jnp.asarray(leaf, float), jnp.asarray(first[path], float)
+                drawn = jnp.asarray(leaf, float)
+                told = jnp.asarray(first[path], float)
                 if fails(abs(drawn - told) > _ROUNDING * abs(told).max(initial=0), (drawn, told)):
                     raise InputError(_VARIES)
 

@@ -14,7 +14,7 @@ from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.streams import ACT, Draws
 from jaxbandits.core.units import Conversion, Units
-from jaxbandits.envs.bandit.changing import ComputedWorld
+from jaxbandits.envs.bandit.computed import ComputedWorld
 
 
 class Past(NamedTuple):
@@ -41,7 +41,8 @@ class _ScriptedWorld(ComputedWorld):
 
     def values(self, state: tuple[Array, Array], draws: Draws) -> Array:
         past = Past(draws.t, *state, draws.independent("adversary").learner_key(ACT))
-        values, (low, high) = jnp.asarray(self.script(past), float), self.bounds
+        values = jnp.asarray(self.script(past), float)
+        low, high = self.bounds
         # Rounding is forgiven. Beyond it, NaN has the run reported.
         slack = 1e-6 * (high - low)
         is_inside = (values >= low - slack) & (values <= high + slack)

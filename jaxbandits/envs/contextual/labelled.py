@@ -15,9 +15,8 @@ from jaxbandits.core.module import static
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Conversion, Units
-from jaxbandits.envs.contextual.classes import WithClasses
+from jaxbandits.envs.contextual.base import ContextualWorld, WithClasses, draw_below
 from jaxbandits.envs.contextual.labelled_file import read_labelled
-from jaxbandits.envs.contextual.world import ContextualWorld, draw_below
 from jaxbandits.envs.files.sheet import Source
 from jaxbandits.settings.contextual import Context, ContextualProblem, cell
 from jaxbandits_kernels.solvers.numerics import put, take
@@ -36,15 +35,18 @@ class _LabelledWorld(ContextualWorld):
         return jnp.arange(len(self.excess), dtype=jnp.int32) if self.order == "shuffled" else None
 
     def _place(self, draws: Draws) -> Array:
+        """Where this round's row is: in the table, or in the state's list if it shuffles."""
         rows = len(self.excess)
-        played = 0 if self.order == "sampled" else draws.t % rows
-        return jnp.asarray(played) + (
-            0 if self.order == "given" else draw_below(rows - played, draws.independent("context"))
-        )
+        if self.order == "sampled":
+            return draw_below(rows, draws.independent("context"))
+        played = draws.t % rows
+        if self.order == "given":
+            return played
+        return played + draw_below(rows - played, draws.independent("context"))
 
     def context(self, state: Array | None, draws: Draws) -> Context:
         place = self._place(draws)
-        return self.show(place if state is None else take(state, place), self.convert(0.5))
+        return self.context_of(place if state is None else take(state, place), self.convert(0.5))
 
     def observe(self, context: Context, arm: Array, draws: Draws) -> Array:
         return self.convert(cell(self.excess, context.number, arm))
@@ -88,7 +90,8 @@ class LabelledTable(WithClasses, kw_only=True):
         if self.features is None or self.labels is None:
             raise InputError("LabelledTable needs features= and labels=. For a file, use LabelledTable.read.")
         self._set("features", _standardised(float_array("LabelledTable's features", self.features, 2)))
-        labels, rows = np.asarray(self.labels, object), len(self.features)
+        labels = np.asarray(self.labels, object)
+        rows = len(self.features)
         if labels.shape != (rows,):
             raise InputError(
                 f"LabelledTable needs {rows:,} labels, one for each row, but they have shape {labels.shape}."

@@ -34,7 +34,9 @@ def read_labelled(
         places = [
             place for place in range(len(sheet.columns)) if place != target and _is_feature(sheet, place)
         ]
-    elif target in (places := chosen_columns(sheet, columns)):
+    else:
+        places = chosen_columns(sheet, columns)
+    if target in places:
         raise InputError(f"columns includes the label, {sheet.name_column(target)}. Leave it out.")
     if not places:
         raise InputError(f"{sheet.path} has no column of features beside its label.")
@@ -45,11 +47,10 @@ def read_labelled(
 
     def encoded(place: int) -> np.ndarray:
         known = np.array([_is_known(cell) for cell in sheet.columns[place]])
-        values = (
-            read_numbers(filled, place, mark, decimal is not None)
-            if place in numeric
-            else _levels(sheet, place)
-        )
+        if place in numeric:
+            values = read_numbers(filled, place, mark, decimal is not None)
+        else:
+            values = _one_hot_levels(sheet, place)
         return np.where(known, values.T, np.nan).T
 
     return np.column_stack([encoded(place) for place in places]), _labels(sheet, target)
@@ -58,7 +59,9 @@ def read_labelled(
 def _label_column(sheet: Sheet, label: str | int | None) -> int:
     if label is not None and not isinstance(label, str):
         return chosen_columns(sheet, [label])[0]
-    names = [name for name in sheet.names or () if label is not None and _plain(name) == _plain(label)]
+    names = [
+        name for name in sheet.names or () if label is not None and _normalised(name) == _normalised(label)
+    ]
     if not names:
         known = f"Its columns are {', '.join(map(repr, sheet.names))}" if sheet.names else "It has no header"
         found = "" if label is None else f", and none is {label!r}"
@@ -86,7 +89,8 @@ def _is_numeric(cells: Sequence[str]) -> bool:
 
 def _is_feature(sheet: Sheet, place: int) -> bool:
     cells = sheet.columns[place]
-    known, name = list(filter(_is_known, cells)), sheet.names[place] if sheet.names else None
+    known = list(filter(_is_known, cells))
+    name = sheet.names[place] if sheet.names else None
     if len(set(known)) < 2 or all(map(DATE_OR_TIME.fullmatch, known)):
         return False
     all_differ = len(set(cells)) == len(cells)
@@ -95,7 +99,7 @@ def _is_feature(sheet: Sheet, place: int) -> bool:
     return len(cells) < _FEW_ROWS or not (is_counter(cells) if _is_numeric(cells) else all_differ)
 
 
-def _plain(word: str) -> str:
+def _normalised(word: str) -> str:
     """Without differences of case, spacing, Unicode form or a final stop. A single letter keeps its case."""
     word = " ".join(unicodedata.normalize("NFKC", word).split()).removesuffix(".")
     return word.casefold() if word[1:] else word
@@ -104,13 +108,14 @@ def _plain(word: str) -> str:
 def _spellings(cells: Sequence[str]) -> list[str]:
     """Each word in the commonest of its spellings."""
     usual: dict[str, str] = {}
-    spelling = {word: usual.setdefault(_plain(word), word) for word, _ in Counter(cells).most_common()}
+    spelling = {word: usual.setdefault(_normalised(word), word) for word, _ in Counter(cells).most_common()}
     return [spelling[cell] for cell in cells]
 
 
-def _levels(sheet: Sheet, place: int) -> np.ndarray:
+def _one_hot_levels(sheet: Sheet, place: int) -> np.ndarray:
+    """A one-hot column for each word of this column."""
     cells = _spellings(sheet.columns[place])
-    levels = sorted(set(filter(_is_known, cells)), key=_plain)
+    levels = sorted(set(filter(_is_known, cells)), key=_normalised)
     if len(levels) > _MOST_LEVELS:
         raise InputError(
             f"{sheet.path}, {sheet.name_column(place)} has {len(levels):,} different words, but it may "
@@ -124,10 +129,11 @@ def _check_rows(sheet: Sheet, target: int, header: bool | None) -> None:
     labels = sheet.columns[target]
     for row, cell in enumerate(labels):
         if sheet.names and [column[row] for column in sheet.columns] == sheet.names:
+            problem = "the header is repeated. Delete the row."
             # In a table of words alone, nothing else tells a header from an example.
-            doubt = " The first row may be a header or an example; for the latter, pass header=False."
-            is_unsure = header is None and not any(map(_is_numeric, sheet.columns))
-            raise sheet.cell_error(row, target, "the header is repeated. Delete the row." + doubt * is_unsure)
+            if header is None and not any(map(_is_numeric, sheet.columns)):
+                problem += " The first row may be a header or an example; for the latter, pass header=False."
+            raise sheet.cell_error(row, target, problem)
         for place in (0, target) if row >= len(labels) - _FEW_ROWS else ():
             word = sheet.columns[place][row]
             if SUMMARY.fullmatch(word) and sheet.columns[place].count(word) == 1:

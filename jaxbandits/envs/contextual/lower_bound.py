@@ -13,8 +13,7 @@ from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Conversion, Units
-from jaxbandits.envs.contextual.classes import check_class_size
-from jaxbandits.envs.contextual.world import arm_of, draw_below
+from jaxbandits.envs.contextual.base import arm_of, check_class_size, draw_below
 from jaxbandits.settings.contextual import Context, ContextualProblem
 from jaxbandits_kernels.solvers.numerics import take
 
@@ -32,20 +31,20 @@ class _HidingWorld(World):
         return 0.5 + self.gap * (jnp.arange(self.arms) > 0)
 
     def context(self, state: None, draws: Draws) -> Context:
-        number = (
-            draws.t % self.contexts
-            if self.cyclic
-            else draw_below(self.contexts, draws.independent("context"))
-        )
+        if self.cyclic:
+            number = draws.t % self.contexts
+        else:
+            number = draw_below(self.contexts, draws.independent("context"))
         return Context(number, None, self.convert(self._predicted()))
 
     def step(self, state: None, context: Context, action: Array, draws: Draws) -> tuple[Any, Outcome]:
-        # The first round's draws fix the secret for the whole run.
+        # The first round's draws fix the hidden arm and context for the whole run.
         first = Draws(draws.run, jnp.int32(0))
         is_here = context.number == draw_below(self.contexts, first.independent("hidden context"))
         is_hidden = np.arange(self.arms) == 1 + draw_below(self.arms - 1, first.independent("hidden arm"))
         losses = self._predicted() - jnp.where(is_here & is_hidden, self.drop, 0)
-        arm, excesses = arm_of(action, context), losses - losses.min()
+        arm = arm_of(action, context)
+        excesses = losses - losses.min()
         by_action: Any = context.number, excesses
         return state, Outcome(self.convert(take(losses, arm)), take(excesses, arm), by_action)
 
@@ -104,6 +103,8 @@ class ContextualLowerBound(Environment):
         )
 
     def prepare(self, problem: Problem, convert: Conversion) -> _HidingWorld:
-        xp, contexts = namespace(self), self._count_contexts(problem.horizon)
+        xp = namespace(self)
+        contexts = self._count_contexts(problem.horizon)
         gap = xp.minimum(0.5, xp.sqrt(self.error) / (2 * (self.arms * problem.horizon) ** 0.25))
-        return _HidingWorld(contexts, self.arms, self.cyclic, gap, 2 * gap * self.hidden, convert)
+        drop = 2 * gap if self.hidden else 0.0
+        return _HidingWorld(contexts, self.arms, self.cyclic, gap, drop, convert)

@@ -12,10 +12,9 @@ from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Conversion, Units
-from jaxbandits.envs.coins import Coins
-from jaxbandits.envs.contextual.classes import WithClasses
-from jaxbandits.envs.contextual.world import ContextualWorld
-from jaxbandits.envs.valued import Valued
+from jaxbandits.envs.base import RewardsOrLosses
+from jaxbandits.envs.contextual.base import ContextualWorld, WithClasses
+from jaxbandits.envs.stochastic import Coins
 from jaxbandits.settings.contextual import Context, ContextualProblem, cell
 from jaxbandits_kernels.solvers.numerics import take
 from jaxbandits_kernels.solvers.samplers import uniform_from
@@ -34,7 +33,7 @@ class _DrawnWorld(ContextualWorld):
         return jnp.searchsorted(self.edges, fraction, side="right", method=method).astype(jnp.int32)
 
 
-class _DrawnContexts(WithClasses, Valued, kw_only=True):
+class _DrawnContexts(WithClasses, RewardsOrLosses, kw_only=True):
     probabilities: Any = real(UNIT, default=None, vector=True)
     stationary: ClassVar[bool] = True
 
@@ -42,17 +41,16 @@ class _DrawnContexts(WithClasses, Valued, kw_only=True):
         super().__post_init__()
         if self.rewards is None and self.losses is None:
             self._set("rewards", _SMALL_WORLD)
-        UNIT.check(
-            self._read_values(2), self.values, "Give a row for each context, and a column for each arm."
-        )
+        name = self._read_values(2)
+        UNIT.check(name, self.values, "Give a row for each context, and a column for each arm.")
         self._read_classes(*self.values.shape)
-        chances, contexts = self._chances, len(self.values)
-        if np.shape(chances) != (contexts,) or fails(
-            abs(chances.sum() - 1) > 1e-6 + rounding(chances), chances
-        ):
+        probabilities = self._context_probabilities
+        contexts = len(self.values)
+        is_wrong_sum = abs(np.sum(probabilities) - 1) > 1e-6 + rounding(probabilities)
+        if np.shape(probabilities) != (contexts,) or fails(is_wrong_sum, probabilities):
             raise InputError(
                 f"{type(self).__name__}'s probabilities must be {contexts} numbers, one for each context, "
-                f"that sum to 1, but are {np.array2string(np.asarray(chances), threshold=12)}."
+                f"that sum to 1, but are {np.array2string(np.asarray(probabilities), threshold=12)}."
             )
 
     @property
@@ -65,17 +63,19 @@ class _DrawnContexts(WithClasses, Valued, kw_only=True):
         return super().range_of(name)
 
     @property
-    def _chances(self) -> Any:
+    def _context_probabilities(self) -> Any:
         contexts = len(self.values)
         return np.full(contexts, 1 / contexts) if self.probabilities is None else self.probabilities
 
     def _tables(self) -> tuple[Any, Any, Any]:
         """The fields of a `_DrawnWorld`. Excesses are over the best policy's arm, so may be negative."""
-        xp, excess, rows = namespace(self), self.units.excess(self.values), np.arange(len(self.values))
+        xp = namespace(self)
+        excess = self.units.excess(self.values)
+        rows = np.arange(len(self.values))
         if self.policies is not None:
             by_policy = xp.asarray(excess)[rows, self.policies]
-            excess = excess - by_policy[xp.argmin(by_policy @ self._chances)][:, None]
-        running = xp.cumsum(self._chances)
+            excess = excess - by_policy[xp.argmin(by_policy @ self._context_probabilities)][:, None]
+        running = xp.cumsum(self._context_probabilities)
         return self.features, excess, running / running[-1]
 
 
@@ -85,7 +85,7 @@ class _BernoulliWorld(_DrawnWorld):
     if_one: float
 
     def context(self, state: None, draws: Draws) -> Context:
-        return self.show(self.draw(draws), (self.if_zero + self.if_one) / 2)
+        return self.context_of(self.draw(draws), (self.if_zero + self.if_one) / 2)
 
     def observe(self, context: Context, arm: Array, draws: Draws) -> Array:
         coin = Coins(*(cell(part, context.number, arm) for part in self.coins))
@@ -99,7 +99,7 @@ class ContextualBernoulli(_DrawnContexts):
     contexts and three arms. It has no predictor.
 
     Args:
-        probabilities: Each context's chance. By default they are equal.
+        probabilities: Each context's probability. By default they are equal.
         policies: A policies × contexts array of arms, or a number of such maps to draw from a fixed
             seed. By default, every map.
         features: A row for each context, for linear regression and for your own oracles.
@@ -110,8 +110,10 @@ class ContextualBernoulli(_DrawnContexts):
     """
 
     def range_of(self, name: str) -> FieldRange | None:
-        domain = super().range_of(name)
-        return domain and domain._replace(is_probability=name in (self.kind, "probabilities"))
+        field_range = super().range_of(name)
+        if field_range is None:
+            return None
+        return field_range._replace(is_probability=name in (self.kind, "probabilities"))
 
     def problem(self, setting: Setting, horizon: int) -> ContextualProblem:
         return self._problem(horizon, *self.values.shape, variety=2)
@@ -128,7 +130,7 @@ class _PredictedWorld(_DrawnWorld):
     def context(self, state: None, draws: Draws) -> Context:
         number = self.draw(draws)
         errs = self.errs.toss(draws.independent("predictor").bits(0))
-        return self.show(number, jnp.where(errs, *take((self.mistaken, self.values), number)))
+        return self.context_of(number, jnp.where(errs, *take((self.mistaken, self.values), number)))
 
     def observe(self, context: Context, arm: Array, draws: Draws) -> Array:
         return cell(self.values, context.number, arm)
@@ -146,7 +148,7 @@ class ContextualPredicted(_DrawnContexts, kw_only=True):
     Args:
         error: The total error, 𝓔. Up to `frequency` × horizon / 4 is possible, unless all arms tie in a
             context.
-        frequency: The chance that the predictor errs in a round. Rarer errors are larger.
+        frequency: The probability that the predictor errs in a round. Rarer errors are larger.
 
     Example:
         >>> env = jb.envs.ContextualPredicted(losses=[[0.2, 0.3], [0.7, 0.4]], error=10)
@@ -161,13 +163,13 @@ class ContextualPredicted(_DrawnContexts, kw_only=True):
     def prepare(self, problem: Problem, convert: Conversion) -> _PredictedWorld:
         xp = namespace(self)
         is_best = self.units.excess(self.values) == 0
-        pull = (is_best if self.kind == "losses" else ~is_best) - self.values
-        most = problem.horizon * self.frequency * ((pull**2).max(1) @ self._chances)
+        to_misleading = (is_best if self.kind == "losses" else ~is_best) - self.values
+        most = problem.horizon * self.frequency * ((to_misleading**2).max(1) @ self._context_probabilities)
         if fails(self.error > most * (1 + 1e-12 + rounding(self)), self):
             raise InputError(
                 f"ContextualPredicted's error is {self.error:g}, but its predictor can err by at most "
                 f"{most:.6g} in {problem.horizon:,} rounds. Lower error, or raise frequency or the horizon."
             )
-        mistaken = self.values + xp.sqrt(self.error / xp.where(most > 0, most, 1)) * pull
+        mistaken = self.values + xp.sqrt(self.error / xp.where(most > 0, most, 1)) * to_misleading
         errs = Coins.of(xp.asarray(self.frequency))
         return _PredictedWorld(*self._tables(), convert(self.values), convert(mistaken), errs)

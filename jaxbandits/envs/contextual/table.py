@@ -11,10 +11,9 @@ from jaxbandits.core.module import static
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Conversion, Units
-from jaxbandits.envs.contextual.classes import WithClasses, whole_numbers
-from jaxbandits.envs.contextual.world import ContextualWorld
+from jaxbandits.envs.base import RewardsOrLosses
+from jaxbandits.envs.contextual.base import ContextualWorld, WithClasses, whole_numbers
 from jaxbandits.envs.table import Table
-from jaxbandits.envs.valued import Valued
 from jaxbandits.settings.contextual import Context, ContextualProblem, cell
 from jaxbandits_kernels.solvers.numerics import take
 
@@ -27,7 +26,7 @@ class _ReplayedWorld(ContextualWorld):
     predictions: Array
 
     def context(self, state: None, draws: Draws) -> Context:
-        return self.show(*take((self.numbers, self.predictions), draws.t))
+        return self.context_of(*take((self.numbers, self.predictions), draws.t))
 
     def row(self, context: Context, draws: Draws) -> Array:
         return draws.t
@@ -36,7 +35,7 @@ class _ReplayedWorld(ContextualWorld):
         return cell(self.feedback, draws.t, arm)
 
 
-class ContextualTable(WithClasses, Valued, kw_only=True):
+class ContextualTable(WithClasses, RewardsOrLosses, kw_only=True):
     """A `Table` whose rounds have contexts and predictions. Pass `rewards=` or `losses=`, rounds × arms.
 
     Regret is counted on the entries, against the best policy so far. Learners are told the predictions'
@@ -68,7 +67,8 @@ class ContextualTable(WithClasses, Valued, kw_only=True):
             self._set("predictions", float_array("ContextualTable's predictions", self.predictions, 2))
             self.units.check("ContextualTable's predictions", self.predictions)
         for field, wanted in (("contexts", shape[:1]), ("predictions", shape)):
-            if (array := getattr(self, field)) is not None and array.shape != wanted:
+            array = getattr(self, field)
+            if array is not None and array.shape != wanted:
                 raise InputError(
                     f"ContextualTable's {field} must have shape {wanted}, to match its {self.kind}, but has "
                     f"shape {array.shape}."
@@ -77,10 +77,12 @@ class ContextualTable(WithClasses, Valued, kw_only=True):
 
     def _count_contexts(self) -> int:
         """The classes may cover contexts that no round shows."""
-        axes = {"policies": 1, "features": 0, "regressors": 1}
-        given = {field: array for field in axes if np.iterable(array := getattr(self, field))}
-        shapes = {field: float_array(f"ContextualTable's {field}", given[field]).shape for field in given}
-        sizes = [shape[axes[field]] for field, shape in shapes.items() if len(shape) > 1]
+        sizes = []
+        for field, axis in {"policies": 1, "features": 0, "regressors": 1}.items():
+            if np.iterable(getattr(self, field)):
+                shape = float_array(f"ContextualTable's {field}", getattr(self, field)).shape
+                if len(shape) > 1:
+                    sizes.append(shape[axis])
         if is_traced(self.contexts):
             return max(sizes, default=len(self.contexts))
         return max([*sizes, int(self.contexts.max()) + 1])
@@ -100,7 +102,8 @@ class ContextualTable(WithClasses, Valued, kw_only=True):
 
     def problem(self, setting: Setting, horizon: int) -> ContextualProblem:
         arms = Table(**{self.kind: self.values}, bounds=self.bounds).problem("bandit", horizon).actions
-        values, predicted = self.values[:horizon], self._predicted(horizon)
+        values = self.values[:horizon]
+        predicted = self._predicted(horizon)
         error = ((values - predicted) ** 2).max(1).mean() / self.spread**2
         variety = horizon
         if not is_traced(self):
@@ -111,6 +114,7 @@ class ContextualTable(WithClasses, Valued, kw_only=True):
         return self._problem(horizon, self._count_contexts(), arms, squared_error=error, variety=variety)
 
     def prepare(self, problem: Problem, convert: Conversion) -> _ReplayedWorld:
-        rows, numbers = self.values[: problem.horizon], self.contexts[: problem.horizon]
+        rows = self.values[: problem.horizon]
+        numbers = self.contexts[: problem.horizon]
         predictions = convert(self._predicted(problem.horizon))
         return _ReplayedWorld(self.features, self.units.excess(rows), numbers, convert(rows), predictions)

@@ -4,53 +4,32 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandits.core.checks import FINITE, NON_NEGATIVE, fails, float_array, is_traced, rounding, whole_number
-from jaxbandits.core.errors import InputError, one_of
-from jaxbandits.core.module import static
+from jaxbandits.core.checks import FINITE, NON_NEGATIVE, fails, float_array, is_traced, rounding
+from jaxbandits.core.errors import InputError
 from jaxbandits.core.units import Units
-from jaxbandits.envs.episodic.model import Model, StationaryMDP
-from jaxbandits.envs.valued import Valued
+from jaxbandits.envs.episodic.model import Model
 
 TOLERANCE = 1e-6
 # The most probabilities that a generated table of transitions may hold.
 _MOST_ENTRIES = 2**27
 
 
-class ArrayMDP(Valued, StationaryMDP, kw_only=True):
-    """The fields that every MDP from a user's arrays has."""
-
-    start: Any = 0
-    bounds: tuple[float, float] = static(default=(0.0, 1.0), kw_only=True)
-    noise: str = "none"
-    features: Any = None
-
-    @property
-    def units(self) -> Units:
-        return Units.within(self.kind, self.bounds)
-
-    def _read_shared_fields(self, states: int) -> None:
-        name = type(self).__name__
-        self._set("bounds", self.units[1:])
-        one_of(f"{name}'s noise", self.noise, ("none", "bernoulli"))
-        start = self.start
-        if np.ndim(start) == 0:
-            start = np.arange(states) == whole_number(f"{name}'s start", start, 0, states - 1)
-        self._set("start", distributions(f"{name}'s start", start, (states,)))
-
-
 def shaped(name: str, values: Any, shape: tuple[int, ...], steps: int | None = None) -> Any:
     """`values` as an array of this shape, or of one such for each of the `steps`."""
-    array, allowed = float_array(name, values), [shape] if steps is None else [shape, (steps, *shape)]
+    array = float_array(name, values)
+    allowed = [shape] if steps is None else [shape, (steps, *shape)]
     if array.shape not in allowed:
         raise InputError(f"{name} must have shape {' or '.join(map(str, allowed))}, but has {array.shape}.")
     return array
 
 
-def staged(array: Any, rank: int) -> Any:
+def with_stages(array: Any, rank: int) -> Any:
+    """`array` with a first axis of stages. One that has only `rank` axes is the same at every step."""
     return array[None] if array.ndim == rank else array
 
 
 def _worst(errors: np.ndarray) -> tuple[tuple[Any, ...], str]:
+    """Where the largest error is, as an index and as text for a message."""
     place = np.unravel_index(errors.argmax(), errors.shape)
     return place, f"[{', '.join(map(str, place))}]" if place else ""
 
@@ -84,7 +63,8 @@ def feature_vectors(name: str, values: Any, pairs: tuple[int, ...], steps: int |
 
 
 def check_size(name: str, *shape: int) -> None:
-    if (entries := np.prod(shape, dtype=float)) > _MOST_ENTRIES:
+    entries = np.prod(shape, dtype=float)
+    if entries > _MOST_ENTRIES:
         raise InputError(
             f"{name} would need {entries:.3g} numbers, but at most {_MOST_ENTRIES:,} are allowed."
         )
@@ -97,16 +77,17 @@ def with_checked_features(name: str, model: Model, units: Units) -> Model:
     """
     if model.features is None or is_traced((model.transitions, model.values, model.features)):
         return model
-    random, is_linear = np.random.default_rng(0), True
+    random = np.random.default_rng(0)
+    is_linear = True
     tables = (
         model.features,
         model.transitions.dense(),
         (model.values - units.low) / (units.high - units.low),
     )
-    ahead = np.zeros(model.values.shape[1])
+    next_values = np.zeros(model.values.shape[1])
     for step in reversed(range(model.steps)):
         features, transitions, values = (table[step % len(table)] for table in tables)
-        q = values + transitions @ ahead
+        q = values + transitions @ next_values
         targets = np.dstack([np.ones_like(q), q, transitions])
         rows = features.reshape(q.size, -1)
         errors = abs(features @ np.linalg.lstsq(rows, targets.reshape(q.size, -1))[0] - targets)
@@ -119,5 +100,5 @@ def with_checked_features(name: str, model: Model, units: Units) -> Model:
                     "one-hot ones."
                 )
         is_linear &= step == model.steps - 1 or errors.max() <= TOLERANCE
-        ahead = (random.dirichlet(np.ones(q.shape[1]), len(q)) * q).sum(-1)
+        next_values = (random.dirichlet(np.ones(q.shape[1]), len(q)) * q).sum(-1)
     return model._replace(linear_transitions=bool(is_linear))

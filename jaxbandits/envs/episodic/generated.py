@@ -1,6 +1,5 @@
 """MDPs that a few numbers describe. Each has a method `tabular()`, which gives its arrays."""
 
-import dataclasses
 from numbers import Real
 
 import numpy as np
@@ -10,7 +9,8 @@ from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.core.module import real, static
 from jaxbandits.core.units import Units
 from jaxbandits.envs.episodic.arrays import check_size
-from jaxbandits.envs.episodic.model import Model, StationaryMDP
+from jaxbandits.envs.episodic.model import Model
+from jaxbandits.envs.episodic.stationary import StationaryMDP, check_stationary
 from jaxbandits.settings.episodic import optimality_gaps
 from jaxbandits.settings.transitions import TransitionTable
 
@@ -22,8 +22,9 @@ class GeneratedMDP(StationaryMDP):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for field in dataclasses.fields(self):
-            name, value = f"{type(self).__name__}'s {field.name}", getattr(self, field.name)
+        for field in self.constructor_fields():
+            name = f"{type(self).__name__}'s {field.name}"
+            value = getattr(self, field.name)
             if field.name == "noise":
                 one_of(name, value, ("none", "bernoulli"))
             elif field.name in _LEAST and not (value is None and field.default is None):
@@ -61,10 +62,14 @@ class RiverSwim(GeneratedMDP):
 
     def _build(self) -> Model:
         back, stay, forward = (np.eye(self.states, k=offset) for offset in (-1, 0, 1))
-        left, right = back.copy(), 0.05 * back + 0.6 * stay + 0.35 * forward
-        left[0, 0], right[0, :2], right[-1, -2:] = 1, (0.4, 0.6), (0.4, 0.6)
+        left = back.copy()
+        right = 0.05 * back + 0.6 * stay + 0.35 * forward
+        left[0, 0] = 1
+        right[0, :2] = (0.4, 0.6)
+        right[-1, -2:] = (0.4, 0.6)
         rewards = np.zeros((1, self.states, 2))
-        rewards[0, 0, 0], rewards[0, -1, 1] = 0.005, 1
+        rewards[0, 0, 0] = 0.005
+        rewards[0, -1, 1] = 1
         return Model(stay[0], TransitionTable(np.stack([left, right], 1)[None]), rewards, self.steps)
 
 
@@ -120,7 +125,7 @@ class CombinationLock(GeneratedMDP):
     actions^steps episodes, so a learner that follows its own estimates settles for the decoy.
 
     Args:
-        slip: The chance that a right action leaves the path all the same.
+        slip: The probability that a right action leaves the path all the same.
         seed: Chooses the combination.
 
     Example:
@@ -179,13 +184,6 @@ class SmallLossMDP(GeneratedMDP):
         gaps = optimality_gaps(model.transitions, self.base.units.as_losses(model.values), model.steps)
         # Where all actions are equally good, the gaps are rounding, and must not be scaled up.
         rounding = 16 * model.steps * np.finfo(gaps.dtype).eps * abs(model.values).max()
-        gaps = gaps * (gaps > rounding)
+        gaps = namespace(gaps).where(gaps > rounding, gaps, 0)
         losses = self.best_loss + (1 - self.best_loss) * gaps / gaps.max().clip(1e-30)
         return model._replace(values=losses, noise=self.noise, features=None, linear_transitions=True)
-
-
-def check_stationary(name: str, mdp: object) -> None:
-    if not isinstance(mdp, StationaryMDP):
-        raise InputError(
-            f"{name} must be an MDP that does not change, such as jb.envs.RandomMDP(), but is {mdp!r}."
-        )

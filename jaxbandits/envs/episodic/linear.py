@@ -10,15 +10,15 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.core.units import Units
 from jaxbandits.envs.episodic.arrays import (
     TOLERANCE,
-    ArrayMDP,
     check_size,
     check_sums,
     feature_vectors,
     shaped,
-    staged,
+    with_stages,
 )
 from jaxbandits.envs.episodic.generated import GeneratedMDP
 from jaxbandits.envs.episodic.model import Model
+from jaxbandits.envs.episodic.stationary import ArrayMDP
 from jaxbandits.settings.transitions import FactoredTransitions
 
 
@@ -79,21 +79,21 @@ class LinearMDP(ArrayMDP, kw_only=True):
                 )
 
     def range_of(self, name: str) -> FieldRange | None:
-        return (
-            FieldRange(FINITE, self.spread, moves_best=True) if name == self.kind else super().range_of(name)
-        )
+        if name == self.kind:
+            return FieldRange(FINITE, self.spread, moves_best=True)
+        return super().range_of(name)
 
     def _build(self) -> Model:
-        transitions = FactoredTransitions.of(staged(self.features, 3), staged(self.measures, 2))
-        values = staged(self._dot(self.values), 2)
+        transitions = FactoredTransitions.of(with_stages(self.features, 3), with_stages(self.measures, 2))
+        values = with_stages(self._dot(self.values), 2)
         return Model(self.start, transitions, values, self.steps, self.noise, transitions.features)
 
 
 class LowRankMDP(GeneratedMDP):
     """A random linear MDP with far more states than features, and losses in [0, 1].
 
-    The features of a state and action are its chances of choosing each of d latent factors. A factor sets
-    the mean loss, and leads mostly to a group of states of its own. Each group leans to other factors.
+    The features of a state and action are its probabilities of choosing each of d latent factors. A factor
+    sets the mean loss, and leads mostly to a group of states of its own. Each group leans to other factors.
 
     Args:
         dimension: d, the number of features and the rank of the transitions.
@@ -121,14 +121,16 @@ class LowRankMDP(GeneratedMDP):
         return Units("losses", 0.0, 1.0)
 
     def _build(self) -> Model:
-        size, (random, for_values) = self.dimension, self._generators(self.seed, self.value_seed)
+        size = self.dimension
+        random, for_values = self._generators(self.seed, self.value_seed)
         groups = np.arange(self.states) % size
         leanings = 0.05 + random.dirichlet(np.ones(size), size)
         features = np.stack([random.dirichlet(leanings[group], self.actions) for group in groups])
-        measures = random.exponential(size=(size, self.states)) * (
-            0.02 + (groups == np.arange(size)[:, None])
-        )
+        is_own_group = groups == np.arange(size)[:, None]
+        measures = random.exponential(size=(size, self.states)) * np.where(is_own_group, 1.02, 0.02)
         measures /= measures.sum(-1, keepdims=True)
         losses = for_values.permutation(np.linspace(0.1, 0.9, size))
-        arrays = {"features": features, "measures": measures, "losses": losses}
-        return LinearMDP(**arrays, steps=self.steps, noise=self.noise).model
+        mdp = LinearMDP(
+            features=features, measures=measures, losses=losses, steps=self.steps, noise=self.noise
+        )
+        return mdp.model

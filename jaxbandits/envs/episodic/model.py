@@ -1,8 +1,6 @@
-"""What all MDPs come down to. A round is an episode, and its regret comes from exact policy evaluation."""
+"""What every MDP is reduced to. A round is an episode, and its regret comes from exact policy evaluation."""
 
-from abc import abstractmethod
-from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,12 +8,12 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core.checks import is_traced, namespace
-from jaxbandits.core.environment import Environment, Outcome, World
+from jaxbandits.core.environment import Outcome, World
 from jaxbandits.core.module import static
-from jaxbandits.core.problem import Episode, Problem, Setting
+from jaxbandits.core.problem import Episode
 from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Conversion, Units
-from jaxbandits.envs.coins import Coins
+from jaxbandits.envs.stochastic import Coins
 from jaxbandits.settings.episodic import (
     EpisodeGaps,
     EpisodicProblem,
@@ -28,7 +26,9 @@ from jaxbandits_kernels.solvers.numerics import take
 from jaxbandits_kernels.solvers.samplers import uniform_from
 
 # Slot 0 draws the first state. Each step then has these three.
-_ACTION, _TRANSITION, _VALUE = 1, 2, 3
+_ACTION = 1
+_TRANSITION = 2
+_VALUE = 3
 
 
 class MDPWorld(World):
@@ -48,14 +48,16 @@ class MDPWorld(World):
         return quantile(self.start, uniform_from(draws.bits(0)))
 
     def episode(self, first: Array, policy: Array, draws: Draws) -> Episode:
-        def walk(here: Array, step: Array) -> tuple[Array, Episode]:
-            transitions, chances, outcomes = take((self.transitions, policy, (self.values, self.coins)), step)
-            chosen = quantile(select_row(chances, here), uniform_from(draws.bits(3 * step + _ACTION)))
-            there = transitions.sample(here, chosen, uniform_from(draws.bits(3 * step + _TRANSITION)))
-            value, coin = jax.tree.map(lambda table: select_entry(table, here, chosen), outcomes)
+        def walk(state: Array, step: Array) -> tuple[Array, Episode]:
+            transitions, probabilities, outcomes = take(
+                (self.transitions, policy, (self.values, self.coins)), step
+            )
+            action = quantile(select_row(probabilities, state), uniform_from(draws.bits(3 * step + _ACTION)))
+            next_state = transitions.sample(state, action, uniform_from(draws.bits(3 * step + _TRANSITION)))
+            value, coin = jax.tree.map(lambda table: select_entry(table, state, action), outcomes)
             if coin is not None:
                 value = jnp.where(coin.toss(draws.bits(3 * step + _VALUE)), self.limits[1], self.limits[0])
-            return there, Episode(here, chosen, value, there)
+            return next_state, Episode(state, action, value, next_state)
 
         return jax.lax.scan(walk, first, int32_range(len(policy)))[1]
 
@@ -84,7 +86,8 @@ class Model(NamedTuple):
         states, actions = self.values.shape[1:]
         sizes = np.full(self.steps, states) if self.layer_sizes is None else np.array(self.layer_sizes)
         members = np.arange(states) < sizes[:, None]
-        members[0] &= is_traced(self.start) or self.start > 0
+        if not is_traced(self.start):
+            members[0] &= self.start > 0
         moves = self.transitions.moves()
         return EpisodicProblem(
             "episodic",
@@ -103,7 +106,7 @@ class Model(NamedTuple):
         )
 
     def tables(self, problem: EpisodicProblem) -> tuple[Transitions, Any]:
-        """The kernel and the values, in the form that every model of this problem shares."""
+        """The transitions and the values, in the form that every model of this problem shares."""
         stages = 1 if problem.homogeneous else self.steps
         return jax.tree.map(
             lambda table: namespace(table).broadcast_to(table, (stages, *table.shape[1:])),
@@ -121,38 +124,3 @@ class Model(NamedTuple):
             (convert(units.low), convert(units.high)),
             optimality_gaps(transitions, units.as_losses(values), self.steps),
         )
-
-
-class StationaryMDP(Environment):
-    """An MDP that is the same in every episode."""
-
-    settings: ClassVar[tuple[Setting, ...]] = ("episodic",)
-    stationary: ClassVar[bool] = True
-
-    @abstractmethod
-    def _build(self) -> Model: ...
-
-    @cached_property
-    def model(self) -> Model:
-        return self._build()
-
-    def problem(self, setting: Setting, horizon: int) -> EpisodicProblem:
-        return self.model.problem(horizon)
-
-    def prepare(self, problem: Problem, convert: Conversion) -> MDPWorld:
-        assert isinstance(problem, EpisodicProblem)
-        return self.model.world(problem, self.units, convert)
-
-    def tabular(self) -> Any:
-        """The same MDP as a `TabularMDP`, whose arrays you can read, replace or differentiate in."""
-        # That class is one of these, so its module imports this one.
-        from jaxbandits.envs.episodic.tabular import TabularMDP
-
-        model, units = self.model, self.units
-        tables = {
-            "transitions": model.transitions.dense(),
-            units.kind: model.values,
-            "features": model.features,
-        }
-        tables = jax.tree.map(lambda table: table[0] if len(table) == 1 else table, tables)
-        return TabularMDP(**tables, steps=model.steps, start=model.start, bounds=units[1:], noise=model.noise)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxbandits.core.errors import InputError
-from jaxbandits.envs.episodic.tabular import TabularMDP
+from jaxbandits.envs.episodic.stationary import TabularMDP
 
 
 def from_gymnasium(env: Any, steps: int) -> TabularMDP:
@@ -33,13 +33,14 @@ def from_gymnasium(env: Any, steps: int) -> TabularMDP:
         raise InputError("A fickle passenger changes destination outside Taxi's transition table.")
     states, actions = len(source.P), len(source.P[0])
     outcomes = [(*pair, *each) for pair in np.ndindex(states, actions) for each in source.P[pair[0]][pair[1]]]
-    here, action, chance, there, reward, ends = map(np.array, zip(*outcomes, strict=True))
+    here, action, probability, there, reward, ends = map(np.array, zip(*outcomes, strict=True))
     leaves_or_pays = np.unique(here[(there != here) | (reward != 0)])
     there = np.where(ends.astype(bool) & np.isin(there, leaves_or_pays), states, there)
     size = max(states, there.max() + 1)
-    transitions, rewards = np.zeros((size, actions, size)), np.zeros((size, actions))
-    np.add.at(transitions, (here, action, there), chance)
-    np.add.at(rewards, (here, action), chance * reward)
+    transitions = np.zeros((size, actions, size))
+    rewards = np.zeros((size, actions))
+    np.add.at(transitions, (here, action, there), probability)
+    np.add.at(rewards, (here, action), probability * reward)
     transitions[states:, :, states:] = 1
     low, high = float(min(reward.min(), 0)), float(max(reward.max(), 0))
     return TabularMDP(

@@ -30,7 +30,7 @@ class _ForecastWorld(World):
     rescales: bool
 
     def init(self, draws: Draws) -> Array:
-        """The largest feedback so far."""
+        """The state is the largest feedback so far."""
         return jnp.zeros(())
 
     def step(self, state: Array, context: None, action: Array, draws: Draws) -> tuple[Array, Outcome]:
@@ -127,7 +127,9 @@ class Forecasts(Environment):
             raise InputError("Name the column of targets with target=, or their file with targets_path=.")
         if targets_path is None:
             table = read_columns(path, Units("losses"), columns, header, decimal, also=target)
-            names, forecasts, targets = table.names[:-1], table.values[:, :-1], table.values[:, -1]
+            names = table.names[:-1]
+            forecasts = table.values[:, :-1]
+            targets = table.values[:, -1]
         else:
             names, forecasts = read_columns(path, Units("losses"), columns, header, decimal)
             chosen = None if target is None else [target]
@@ -151,7 +153,8 @@ class Forecasts(Environment):
         from scipy import optimize, sparse  # slow to import
 
         errors = self.errors[: None if horizon is None else whole_number("horizon", horizon, 1)]
-        (rounds, experts), errors = errors.shape, errors / (abs(errors).max() or 1)
+        rounds, experts = errors.shape
+        errors = errors / (abs(errors).max() or 1)
         if self.loss == "squared":
             # Among x ≥ 0, ‖Ex‖² + (Σx − 1)² is least at a multiple of the best mix.
             weights = optimize.nnls(np.vstack([errors, np.ones(experts)]), np.append(np.zeros(rounds), 1))[0]

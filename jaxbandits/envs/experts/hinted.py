@@ -13,7 +13,7 @@ from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Conversion, Units
-from jaxbandits.envs.derived import OverArms
+from jaxbandits.envs.base import ArmsWrapper
 from jaxbandits_kernels.solvers.numerics import take
 from jaxbandits_kernels.solvers.samplers import uniform_from
 
@@ -42,7 +42,7 @@ class _HintedWorld(World):
         return self.source.step(state, None, action, draws)
 
 
-class Hinted(OverArms):
+class Hinted(ArmsWrapper):
     """A world of arms that predicts each round's values. Learners use them with `prediction="hint"`.
 
     Hints are clipped to the source's bounds, and converted as its values are.

@@ -73,5 +73,6 @@ class LowRank(Environment):
 
     def prepare(self, problem: Problem, convert: Conversion) -> _LowRankWorld:
         factors = self.basis / math.sqrt(self.rank)
-        means, loadings = self.bias * factors.sum(1), (1 - self.bias) * factors / convert.unit
+        means = self.bias * factors.sum(1)
+        loadings = (1 - self.bias) * factors / convert.unit
         return _LowRankWorld(self.units.excess(means), means.min(), convert(means), loadings)

@@ -13,7 +13,7 @@ from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Conversion, Units
-from jaxbandits.envs.derived import Recipe
+from jaxbandits.envs.base import BuiltForHorizon
 from jaxbandits.envs.piecewise import Piecewise
 from jaxbandits.envs.stochastic import Bernoulli
 from jaxbandits_kernels.solvers.numerics import take
@@ -85,7 +85,7 @@ class RandomWalk(Environment):
         return _WalkWorld(self.experts, self.step, self.low, self.high, convert)
 
 
-class SwitchingBest(Recipe):
+class SwitchingBest(BuiltForHorizon):
     """Bernoulli losses of mean (1 + gap)/2, but (1 − gap)/2 for a leader that changes at even intervals.
 
     The experts lead in turn. Regret is counted on the means, against each round's leader.

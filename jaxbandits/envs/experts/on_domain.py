@@ -14,7 +14,7 @@ from jaxbandits.core.module import static
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Conversion, Units
-from jaxbandits.envs.derived import OverArms
+from jaxbandits.envs.base import ArmsWrapper
 from jaxbandits.envs.experts.hinted import Hinted
 from jaxbandits.envs.table import Table
 from jaxbandits.settings.domains import ConvexSet, Simplex
@@ -44,7 +44,7 @@ class _VectorWorld(World):
         return state, Outcome(outcome.feedback, action @ losses, losses)
 
 
-class OnDomain(OverArms):
+class OnDomain(ArmsWrapper):
     """The learner picks a point w of `domain`, and loses ⟨w, ℓ⟩, where ℓ holds the values of `source`'s arms.
 
     Regret is counted as in `source`, on means or on realised values, against points of the domain.

@@ -14,10 +14,9 @@ from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Conversion, Units
-from jaxbandits.envs.coins import Coins
-from jaxbandits.envs.derived import Recipe
+from jaxbandits.envs.base import BuiltForHorizon
 from jaxbandits.envs.piecewise import Piecewise
-from jaxbandits.envs.stochastic import FixedMeans
+from jaxbandits.envs.stochastic import Coins, FixedMeans
 from jaxbandits_kernels.solvers.numerics import take
 
 
@@ -66,11 +65,12 @@ class ScaledExperts(Environment, kw_only=True):
 
     def prepare(self, problem: Problem, convert: Conversion) -> _SignsWorld:
         scales = np.array(self.scales)
-        means, coins = scales * self.biases, Coins.of((1 + self.biases) / 2)
+        means = scales * self.biases
+        coins = Coins.of((1 + self.biases) / 2)
         return _SignsWorld(self.units.excess(means), means.min(), coins, convert(-scales), convert(scales))
 
 
-class ImpossibleTuning(Recipe):
+class ImpossibleTuning(BuiltForHorizon):
     """The first expert is best, and its losses are ±`scale`; the others' are ±1, with mean `gap`.
 
     A rate that suits the others costs regret of order √T, though the best expert's squared losses sum
@@ -105,7 +105,7 @@ class ImpossibleTuning(Recipe):
         return Problem(setting, horizon, self.experts)
 
 
-class IntervalTrap(Recipe):
+class IntervalTrap(BuiltForHorizon):
     """The two worlds that rule out regret of order √(Σ|ℓₜ,ᵢ|) on every interval at once.
 
     The first expert always loses 0. The second loses ±1, with mean −2ε until round `turn` and +2ε after

@@ -51,15 +51,16 @@ def read_columns(
 ) -> Columns:
     """The arms in a file, and then the column `also`. `Table.read` describes the other options."""
     sheet = read_sheet(source, header)
-    path, header = sheet.path, header if sheet.delimiter else False
-    places, last = range(len(sheet.columns)), [] if also is None else chosen_columns(sheet, [also])
-    arms = (
-        [place for place in places if place not in last and _is_arm(sheet, place, units)]
-        if columns is None
-        else [place for place in chosen_columns(sheet, columns) if place not in last]
-    )
+    path = sheet.path
+    header = header if sheet.delimiter else False
+    places = range(len(sheet.columns))
+    last = [] if also is None else chosen_columns(sheet, [also])
+    if columns is None:
+        arms = [place for place in places if place not in last and _is_arm(sheet, place, units)]
+    else:
+        arms = [place for place in chosen_columns(sheet, columns) if place not in last]
     if not arms:
-        raise InputError(f"{path} has no {'other ' * len(last)}column of numbers.")
+        raise InputError(f"{path} has no {'other column' if last else 'column'} of numbers.")
     arms += last
     for place in set(places) - set(arms):
         _check_labels(sheet, place, header)
@@ -86,7 +87,7 @@ def read_columns(
 
 
 def _check_labels(sheet: Sheet, place: int, header: bool | None) -> None:
-    """A label unlike the others marks a row that is no round."""
+    """Refuses a row whose label is unlike the others, since it is a header or a summary and not a round."""
     labels = sheet.columns[place]
     if header is None and sheet.names is None and place == 0 and len(labels) > 2:
         first, *others = (bool(re.search(r"\d", label)) for label in labels[:10])
@@ -132,7 +133,7 @@ def chosen_columns(sheet: Sheet, columns: Sequence[str | int]) -> list[int]:
     return [place_of(column) for column in columns]
 
 
-def _shape_of(cells: Sequence[str]) -> tuple[bool, bool, bool]:
+def _index_signs(cells: Sequence[str]) -> tuple[bool, bool, bool]:
     """Whether a column starts with whole numbers, rises or falls strictly, and does so in even steps."""
     try:
         values = np.array([cell.replace(",", ".") for cell in cells[:1000]], float)
@@ -150,7 +151,8 @@ def _shape_of(cells: Sequence[str]) -> tuple[bool, bool, bool]:
 
 
 def _is_arm(sheet: Sheet, place: int, units: Units) -> bool:
-    cells, name = sheet.columns[place], sheet.names[place] if sheet.names else None
+    cells = sheet.columns[place]
+    name = sheet.names[place] if sheet.names else None
     if not any(cells):
         return bool(name)
     if not any(map(NUMBER.fullmatch, cells)) or all(map(DATE_OR_TIME.fullmatch, cells)):
@@ -161,7 +163,7 @@ def _is_arm(sheet: Sheet, place: int, units: Units) -> bool:
         )
     has_index_name = name is not None and bool(INDEX_NAME.fullmatch(name))
     has_index_word = has_index_name or bool(_INDEX_WORD.search(name or ""))
-    is_whole, is_monotone, is_even = _shape_of(cells)
+    is_whole, is_monotone, is_even = _index_signs(cells)
     if has_index_word and is_monotone and (is_whole or is_even) and (has_index_name or len(cells) > 4):
         return False
     counts = is_counter(cells)

@@ -51,9 +51,8 @@ class Sheet(NamedTuple):
     margin: int = 0
 
     def name_column(self, column: int) -> str:
-        return f"column {self.margin + column + 1}" + (
-            f" ({self.names[column]!r})" if self.names and self.names[column] else ""
-        )
+        position = f"column {self.margin + column + 1}"
+        return f"{position} ({self.names[column]!r})" if self.names and self.names[column] else position
 
     def cell_error(self, row: int, column: int, problem: str) -> InputError:
         return InputError(f"{self.path}, row {self.lines[row]}, {self.name_column(column)}: {problem}")
@@ -75,7 +74,7 @@ def read_sheet(source: Source, header: bool | None) -> Sheet:
         rows = list(_filled(enumerate(typed.read_xlsx(path), 1)))
         margin = min((list(map(bool, cells)).index(True) for _, cells in rows), default=0)
         rows = [Row(line, cells[margin:]) for line, cells in rows]
-        return _among_notes(path, ",", rows, header)._replace(margin=margin)
+        return _sheet_from_rows(path, ",", rows, header)._replace(margin=margin)
     text = _text(path)
     sample = [line for line in re.sub(r'"[^"]*"', '""', text[:100_000]).split("\n")[:_ROWS_TO_SAMPLE] if line]
     delimiter = _delimiter([line for line in sample if re.search(r'[\d"]', line)] or sample)
@@ -85,7 +84,7 @@ def read_sheet(source: Source, header: bool | None) -> Sheet:
         rows = list(_filled((reader.line_num, cells) for cells in reader))
     except csv.Error as error:
         raise InputError(f"{path} is not a CSV file, or has a quote that is never closed: {error}.") from None
-    return _among_notes(path, delimiter, rows, header)
+    return _sheet_from_rows(path, delimiter, rows, header)
 
 
 def _typed_sheet(table: pd.DataFrame | np.ndarray, name: str) -> Sheet:
@@ -100,7 +99,8 @@ def _typed_sheet(table: pd.DataFrame | np.ndarray, name: str) -> Sheet:
     return Sheet(name, None, names, range(1, len(frame) + 1), typed.frame_columns(frame))
 
 
-def _among_notes(path: Path, delimiter: str, rows: list[Row], header: bool | None) -> Sheet:
+def _sheet_from_rows(path: Path, delimiter: str, rows: list[Row], header: bool | None) -> Sheet:
+    """The table in these rows, without the titles above it and the notes below it."""
     while rows and _is_note(rows[-1].cells) and not _may_be_label(rows):
         rows.pop()
     names, rows = _split_header(rows, header)
@@ -179,6 +179,7 @@ def _is_header(cells: list[str]) -> bool:
 
 
 def _split_header(rows: list[Row], header: bool | None) -> tuple[list[str] | None, list[Row]]:
+    """The columns' names, or None, and the rows of data."""
     sample = [row.cells for row in rows[:_ROWS_TO_SAMPLE]]
     with_values = [cells for cells in sample if any(map(_is_value, cells))]
     width = statistics.mode([len(cells) for cells in reversed(with_values or sample)] or [0])
@@ -186,9 +187,9 @@ def _split_header(rows: list[Row], header: bool | None) -> tuple[list[str] | Non
     def is_preamble(place: int) -> bool:
         """A header, a title, or a line such as "Runs, 100" that a header follows."""
         cells = sample[place]
-        is_fact = (len(cells) < width or not _is_value(cells[0])) and len(cells) <= 2
-        is_fact &= any(len(later) > 1 and _is_header(later) for later in sample[place + 1 :][:3])
-        return is_fact or _is_note(cells) or cells[0].startswith("# ") or _is_header(cells)
+        is_key_and_value = (len(cells) < width or not _is_value(cells[0])) and len(cells) <= 2
+        is_key_and_value &= any(len(later) > 1 and _is_header(later) for later in sample[place + 1 :][:3])
+        return is_key_and_value or _is_note(cells) or cells[0].startswith("# ") or _is_header(cells)
 
     start = next((place for place in range(len(sample)) if not is_preamble(place)), len(sample))
     candidates = [place for place in range(start) if len(sample[place]) >= max(width - 1, min(width, 2))]

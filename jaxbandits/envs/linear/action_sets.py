@@ -1,5 +1,6 @@
-"""What a linear world offers: a fixed list of actions, a list for each round, or a convex domain."""
+"""The actions of a linear world: a fixed list, a list for each round, or a convex domain."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -67,7 +68,7 @@ class ActionSet(Module, ABC):
         """What a learner knows of the set."""
 
 
-class Listed(ActionSet):
+class FiniteActionSet(ActionSet):
     """One list of actions, or a stack of lists that the rounds take in turn."""
 
     vectors: Any
@@ -86,7 +87,7 @@ class Listed(ActionSet):
 
     @property
     def allows_shift(self) -> bool:
-        """They can if some θ gives every action the value 1, since the constant is then part of θ."""
+        """Whether some θ gives every action the value 1, so that a constant is part of θ."""
         rows = self.vectors.reshape(-1, self.size)
         sizes = np.linalg.norm(rows, axis=0)
         rows = rows / np.where(sizes > 0, sizes, 1)
@@ -109,12 +110,13 @@ class Listed(ActionSet):
 
     def extremes(self, parameters: np.ndarray) -> np.ndarray:
         xp = namespace(self, parameters)
-        blocks = xp.array_split(parameters, -(-len(parameters) // _ROWS_AT_ONCE))
+        blocks = xp.array_split(parameters, math.ceil(len(parameters) / _ROWS_AT_ONCE))
         products = (block @ self.vectors.reshape(-1, self.size).T for block in blocks)
         return xp.concatenate([xp.column_stack([each.min(1), each.max(1)]) for each in products])
 
     def problem(self, setting: Setting, horizon: int) -> Problem:
-        count, fixed = self.vectors.shape[-2], self.vectors if self.is_fixed else None
+        count = self.vectors.shape[-2]
+        fixed = self.vectors if self.is_fixed else None
         if setting != "linear":
             return Problem(setting, horizon, count)
         return LinearProblem(
@@ -164,7 +166,9 @@ class RandomActions(ActionSet):
         return normals * jax.lax.rsqrt((normals**2).sum(1, keepdims=True))
 
 
-class Region(ActionSet):
+class ConvexActionSet(ActionSet):
+    """Every point of `domain`."""
+
     domain: ConvexSet
 
     @property
@@ -192,11 +196,9 @@ class Region(ActionSet):
 
     def least(self, loss: Any) -> Any:
         """The loss of the best point."""
-        return (
-            _least(self.domain, loss)
-            if is_traced((self, loss))
-            else evaluate_eagerly(_least, self.domain, loss)
-        )
+        if is_traced((self, loss)):
+            return _least(self.domain, loss)
+        return evaluate_eagerly(_least, self.domain, loss)
 
     def extremes(self, parameters: np.ndarray) -> np.ndarray:
         return namespace(self, parameters).column_stack([self.least(parameters), -self.least(-parameters)])
@@ -221,7 +223,8 @@ def checked_actions(name: str, actions: Any) -> Any:
     return actions if isinstance(actions, ConvexSet | RandomActions) else action_vectors(name, actions, 2, 3)
 
 
-def action_set(actions: Any) -> Any:
+def as_action_set(actions: Any) -> Any:
+    """The `ActionSet` for a linear environment's checked `actions`."""
     if isinstance(actions, ConvexSet):
-        return Region(actions)
-    return actions if isinstance(actions, RandomActions) else Listed(actions)
+        return ConvexActionSet(actions)
+    return actions if isinstance(actions, RandomActions) else FiniteActionSet(actions)

@@ -1,5 +1,6 @@
 """Linear worlds whose θ changes. Regret is counted on ⟨action, θ⟩ for each round's θ, without the noise."""
 
+import math
 from typing import Any, ClassVar
 
 import jax
@@ -12,13 +13,13 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.streams import Draws
-from jaxbandits.envs.coins import Coins
 from jaxbandits.envs.linear.base import LinearEnvironment
-from jaxbandits.envs.linear.worlds import Path
+from jaxbandits.envs.linear.worlds import ParameterPath
+from jaxbandits.envs.stochastic import Coins
 from jaxbandits_kernels.solvers.numerics import take
 
 
-class _Rows(Path):
+class _TabulatedParameter(ParameterPath):
     rows: Array
 
     def at(self, state: None, draws: Draws) -> Array:
@@ -42,18 +43,19 @@ class LinearTable(LinearEnvironment, kw_only=True):
             raise InputError(f"horizon is {horizon:,}, but LinearTable has only {len(self.values):,} rounds.")
         return super().problem(setting, horizon)
 
-    def path(self, horizon: int) -> Path:
-        return _Rows(self.values[:horizon])
+    def path(self, horizon: int) -> ParameterPath:
+        return _TabulatedParameter(self.values[:horizon])
 
 
-class _Gliding(Path):
+class _DriftingParameter(ParameterPath):
     waypoints: Array
     period: Any
 
     def at(self, state: None, draws: Draws) -> Array:
-        leg, count = draws.t // self.period, len(self.waypoints)
-        share = (draws.t - leg * self.period).astype(float) / self.period.astype(float)
-        before, after = (take(self.waypoints, place % count) for place in (leg, leg + 1))
+        segment = draws.t // self.period
+        count = len(self.waypoints)
+        share = (draws.t - segment * self.period).astype(float) / self.period.astype(float)
+        before, after = (take(self.waypoints, place % count) for place in (segment, segment + 1))
         return (1 - share) * before + share * after
 
 
@@ -78,13 +80,13 @@ class LinearDrift(LinearEnvironment, kw_only=True):
         if self.period is not None:
             self._set("period", whole_number("LinearDrift's period", self.period, 1))
 
-    def path(self, horizon: int) -> Path:
-        return _Gliding(
-            self.values, np.array(self.period or -(-horizon // max(len(self.values) - 1, 1)), np.int32)
-        )
+    def path(self, horizon: int) -> ParameterPath:
+        segments = max(len(self.values) - 1, 1)
+        period = self.period or math.ceil(horizon / segments)
+        return _DriftingParameter(self.values, np.array(period, np.int32))
 
 
-class _Pursuing(Path):
+class _AdaptiveParameter(ParameterPath):
     parameter: Array
     push: float
     discount: float
@@ -124,31 +126,34 @@ class LinearAdversary(LinearEnvironment, kw_only=True):
     def _check(self) -> None:
         super()._check()
         if self.strength is not None:
-            self._check_means(self.values, self.strength * self.offer.longest, " at that strength")
+            self._check_means(self.values, self.strength * self.action_set.longest, " at that strength")
         elif is_traced(self.values):
             raise InputError("When θ is traced, LinearAdversary needs strength=.")
 
-    def path(self, horizon: int) -> Path:
+    def path(self, horizon: int) -> ParameterPath:
         strength = self.strength
         if strength is None:
-            strength = max(self._half_width - abs(self._furthest_mean(self.values)), 0) / self.offer.longest
-        return _Pursuing(self.values, self.units.as_losses(strength), self.discount, self.offer.centre)
-
-
-class _Tossing(Path):
-    coins: Coins
-
-    def at(self, state: None, draws: Draws) -> Array:
-        return self.coins.toss(draws.independent("parameter").bits(np.arange(len(self.coins.high)))).astype(
-            float
+            strength = (
+                max(self._half_width - abs(self._furthest_mean(self.values)), 0) / self.action_set.longest
+            )
+        return _AdaptiveParameter(
+            self.values, self.units.as_losses(strength), self.discount, self.action_set.centre
         )
 
 
+class _BernoulliParameter(ParameterPath):
+    coins: Coins
+
+    def at(self, state: None, draws: Draws) -> Array:
+        bits = draws.independent("parameter").bits(np.arange(len(self.coins.high)))
+        return self.coins.toss(bits).astype(float)
+
+
 class LinearSmallLoss(LinearEnvironment, kw_only=True):
-    """Each coordinate of θ is 1 with its chance in `losses=`, and otherwise 0, so that no loss is negative.
+    """Each coordinate of θ is 1 with its probability in `losses=`, and otherwise 0. No loss is negative.
 
     The actions must have no negative coordinate. On a simplex the best total loss L* is about T times the
-    least chance. The other fields are those of `Linear`, but by default there is no further noise.
+    least probability. The other fields are those of `Linear`, but by default there is no further noise.
 
     Example:
         >>> env = jb.envs.LinearSmallLoss(actions=jb.domains.Simplex(3), losses=[0.001, 0.2, 0.3])
@@ -158,22 +163,20 @@ class LinearSmallLoss(LinearEnvironment, kw_only=True):
 
     def _check(self) -> None:
         if self.kind != "losses":
-            raise InputError("LinearSmallLoss takes losses=, the chance of a loss in each coordinate.")
+            raise InputError("LinearSmallLoss takes losses=, the probability of a loss in each coordinate.")
         UNIT.check("LinearSmallLoss's losses", self.values, "Each is a probability.")
-        if self.offer.extremes(np.eye(self.offer.size)).min() < -1e-9 * self.offer.longest:
+        if self.action_set.extremes(np.eye(self.action_set.size)).min() < -1e-9 * self.action_set.longest:
             raise InputError(
                 "LinearSmallLoss's actions must have no negative coordinate, as those of a Simplex."
             )
         self._check_shift()
         for value in (0, 1):
-            self._check_means(np.full(self.offer.size, value, float), cause=f" when all of θ is {value}")
+            self._check_means(np.full(self.action_set.size, value, float), cause=f" when all of θ is {value}")
 
     def range_of(self, name: str) -> FieldRange | None:
-        return (
-            FieldRange(UNIT, 1.0, is_probability=True, moves_best=True)
-            if name == "losses"
-            else super().range_of(name)
-        )
+        if name == "losses":
+            return FieldRange(UNIT, 1.0, is_probability=True, moves_best=True)
+        return super().range_of(name)
 
-    def path(self, horizon: int) -> Path:
-        return _Tossing(Coins.of(self.values))
+    def path(self, horizon: int) -> ParameterPath:
+        return _BernoulliParameter(Coins.of(self.values))

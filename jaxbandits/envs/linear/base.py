@@ -10,18 +10,18 @@ from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.units import Conversion, Units
-from jaxbandits.envs.linear.action_sets import action_set, checked_actions
+from jaxbandits.envs.base import RewardsOrLosses
+from jaxbandits.envs.linear.action_sets import as_action_set, checked_actions
 from jaxbandits.envs.linear.worlds import (
     NOISES,
     ConvexWorld,
     FixedMeansWorld,
+    FixedParameter,
     LinearWorld,
     Noise,
-    Path,
+    ParameterPath,
     StationaryDomainProblem,
-    Still,
 )
-from jaxbandits.envs.valued import Valued
 
 # Unit vectors that were rounded to six digits still fit unit bounds.
 _ROUNDING = 1e-5
@@ -29,7 +29,7 @@ _ROUNDING = 1e-5
 _MOST_OFFSET = 30
 
 
-class LinearEnvironment(Valued, kw_only=True):
+class LinearEnvironment(RewardsOrLosses, kw_only=True):
     """`rewards` or `losses` holds θ, or a row for each of several. `Linear` describes the other fields."""
 
     actions: Any = None
@@ -42,13 +42,14 @@ class LinearEnvironment(Valued, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        name, values = type(self).__name__, self._read_values(self.parameter_axes)
+        name = type(self).__name__
+        values = self._read_values(self.parameter_axes)
         FINITE.check(values, self.values)
         self._set("actions", checked_actions(f"{name}'s actions", self.actions))
-        if self.values.shape[-1] != self.offer.size:
+        if self.values.shape[-1] != self.action_set.size:
             raise InputError(
-                f"{values} must hold θ, a number for each of the actions' {self.offer.size} coordinates, "
-                f"but has shape {self.values.shape}."
+                f"{values} must hold θ, a number for each of the actions' {self.action_set.size} "
+                f"coordinates, but has shape {self.values.shape}."
             )
         one_of(f"{name}'s noise", self.noise, NOISES)
         if (self.sigma is None) == (self.noise in ("uniform", "gaussian")):
@@ -64,7 +65,7 @@ class LinearEnvironment(Valued, kw_only=True):
         self._check_means(self.values)
 
     def _check_shift(self) -> None:
-        if self._middle and not self.offer.allows_shift:
+        if self._middle and not self.action_set.allows_shift:
             raise InputError(
                 f"{type(self).__name__}'s bounds are {self.bounds}, and learners measure from their middle. "
                 "To keep the values linear, give every action a coordinate of 1, or declare bounds=(-b, b)."
@@ -79,8 +80,8 @@ class LinearEnvironment(Valued, kw_only=True):
         return (self.bounds[1] - self.bounds[0]) / 2
 
     def _furthest_mean(self, parameters: Any) -> Any:
-        """From the middle of the bounds, with its sign."""
-        means = self.offer.extremes(namespace(parameters).atleast_2d(parameters)) - self._middle
+        """How far the furthest mean is from the middle of the bounds, with its sign."""
+        means = self.action_set.extremes(namespace(parameters).atleast_2d(parameters)) - self._middle
         return namespace(means).where(means.max() >= -means.min(), means.max(), means.min())
 
     def _check_means(self, parameters: Any, extra: Any = 0.0, cause: str = "") -> None:
@@ -95,20 +96,20 @@ class LinearEnvironment(Valued, kw_only=True):
             )
 
     @property
-    def offer(self) -> Any:
-        return action_set(self.actions)
+    def action_set(self) -> Any:
+        return as_action_set(self.actions)
 
     @property
     def gains_from_float32(self) -> bool:
-        return self.offer.suits_float32 and abs(self._middle) < _MOST_OFFSET * self._half_width
+        return self.action_set.suits_float32 and abs(self._middle) < _MOST_OFFSET * self._half_width
 
     @property
     def settings(self) -> tuple[Setting, ...]:  # type: ignore[override]
-        return self.offer.settings
+        return self.action_set.settings
 
     @property
     def comparator(self) -> str:  # type: ignore[override]
-        return "static" if self.offer.is_fixed else "dynamic"
+        return "static" if self.action_set.is_fixed else "dynamic"
 
     @property
     def units(self) -> Units:
@@ -116,38 +117,42 @@ class LinearEnvironment(Valued, kw_only=True):
 
     def range_of(self, name: str) -> FieldRange | None:
         if name == self.kind:
-            return FieldRange(FINITE, self._half_width / self.offer.longest, moves_best=True)
+            return FieldRange(FINITE, self._half_width / self.action_set.longest, moves_best=True)
         return super().range_of(name)
 
     def problem(self, setting: Setting, horizon: int) -> Problem:
-        problem = self.offer.problem(setting, horizon)
+        problem = self.action_set.problem(setting, horizon)
         if setting == "linear":
             return problem.replace(
                 middle_loss=self.units.as_losses(self._middle), half_width=self._half_width
             )
-        return (
-            StationaryDomainProblem(**vars(problem)) if setting == "convex" and self.stationary else problem
-        )
+        if setting == "convex" and self.stationary:
+            return StationaryDomainProblem(**vars(problem))
+        return problem
 
     @abstractmethod
-    def path(self, horizon: int) -> Path:
+    def path(self, horizon: int) -> ParameterPath:
         """How θ moves."""
 
     @property
     def mean_function(self) -> Any:
+        """What turns ⟨action, θ⟩ into the mean. None is the identity."""
         return None
 
     def prepare(self, problem: Problem, convert: Conversion) -> World:
-        offer, path, link = self.offer, self.path(problem.horizon), self.mean_function
+        action_set = self.action_set
+        path = self.path(problem.horizon)
+        link = self.mean_function
         noise = Noise(self.noise, 0.0 if self.sigma is None else self.sigma, *self.bounds, *convert)
-        sign, is_shown = self.units.as_losses(1.0), problem.setting == "linear"
+        sign = self.units.as_losses(1.0)
+        is_shown = problem.setting == "linear"
         if problem.setting == "convex":
             return ConvexWorld(
-                path, noise, sign, offer.least(sign * self.values) if self.stationary else None
+                path, noise, sign, action_set.least(sign * self.values) if self.stationary else None
             )
-        world = LinearWorld(offer, path, noise, sign, link, is_shown)
-        if type(path) is not Still or not offer.is_fixed:
+        world = LinearWorld(action_set, path, noise, sign, link, is_shown)
+        if type(path) is not FixedParameter or not action_set.is_fixed:
             return world
-        means = world.means(offer.vectors, self.values)
-        shown = offer.vectors if is_shown else None
-        return FixedMeansWorld(shown, means, self.units.excess(means), (sign * means).min(), noise)
+        means = world.means(action_set.vectors, self.values)
+        shown = action_set.vectors if is_shown else None
+        return FixedMeansWorld(self.units.excess(means), (sign * means).min(), shown, means, noise)

@@ -7,7 +7,7 @@ from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.envs.linear.base import LinearEnvironment
-from jaxbandits.envs.linear.worlds import Path, Still
+from jaxbandits.envs.linear.worlds import FixedParameter, ParameterPath
 from jaxbandits.settings.linear import LinearProblem, Link
 
 
@@ -29,8 +29,8 @@ class Linear(LinearEnvironment, kw_only=True):
 
     stationary: ClassVar[bool] = True
 
-    def path(self, horizon: int) -> Path:
-        return Still(self.values)
+    def path(self, horizon: int) -> ParameterPath:
+        return FixedParameter(self.values)
 
 
 class GeneralisedLinear(Linear, kw_only=True):
@@ -66,11 +66,9 @@ class GeneralisedLinear(Linear, kw_only=True):
 
     def problem(self, setting: Setting, horizon: int) -> Problem:
         problem = super().problem(setting, horizon)
-        return (
-            problem.replace(link=Link(self.link), norm=self.norm)
-            if isinstance(problem, LinearProblem)
-            else problem
-        )
+        if isinstance(problem, LinearProblem):
+            return problem.replace(link=Link(self.link), norm=self.norm)
+        return problem
 
 
 def EndOfOptimism(

@@ -9,9 +9,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core.comparators import Tracker
-from jaxbandits.core.environment import ArmWorld, Outcome, World
+from jaxbandits.core.environment import Outcome, World
 from jaxbandits.core.module import Module
 from jaxbandits.core.streams import Draws
+from jaxbandits.envs.stochastic import FixedMeans
 from jaxbandits.settings.domains import ConvexSet
 from jaxbandits.settings.olo import DomainProblem
 from jaxbandits_kernels.solvers.numerics import KahanSum, take
@@ -30,19 +31,19 @@ class Noise(Module):
     origin: float
     unit: float
 
-    def __call__(self, mean: Array, words: Bits) -> Array:
+    def __call__(self, mean: Array, bits: Bits) -> Array:
         if self.law == "gaussian":
-            return (mean + self.sigma * normal_pair_from(words)[0] - self.origin) / self.unit
+            return (mean + self.sigma * normal_pair_from(bits)[0] - self.origin) / self.unit
         low, high = ((end - self.origin) / self.unit for end in (self.low, self.high))
         if self.law == "binary":
-            return jnp.where(self.low + uniform_from(words) * (self.high - self.low) < mean, high, low)
+            return jnp.where(self.low + uniform_from(bits) * (self.high - self.low) < mean, high, low)
         if self.law == "uniform":
             room = jnp.minimum(3**0.5 * self.sigma, jnp.minimum(mean - self.low, self.high - mean))
-            mean += room * (2 * uniform_from(words) - 1)
+            mean += room * (2 * uniform_from(bits) - 1)
         return (jnp.clip(mean, self.low, self.high) - self.origin) / self.unit
 
 
-class Path(Module):
+class ParameterPath(Module):
     """How θ moves, in the environment's units."""
 
     def init(self, draws: Draws) -> Any:
@@ -56,7 +57,7 @@ class Path(Module):
         return state
 
 
-class Still(Path):
+class FixedParameter(ParameterPath):
     parameter: Array
 
     def at(self, state: None, draws: Draws) -> Array:
@@ -67,7 +68,7 @@ class LinearWorld(World):
     """`sign` turns values into losses. `link`, if any, turns ⟨action, θ⟩ into the mean."""
 
     actions: Any
-    path: Path
+    path: ParameterPath
     noise: Noise
     sign: float
     link: Any
@@ -89,39 +90,30 @@ class LinearWorld(World):
         excesses = self.sign * means - least
         if action.ndim == 0:
             played, mean, excess = take((vectors, means, excesses), action)
-            return self.path.react(state, played), Outcome(
-                self.noise(mean, draws.bits(action)), excess, excesses
-            )
+            feedback = self.noise(mean, draws.bits(action))
+            return self.path.react(state, played), Outcome(feedback, excess, excesses)
         feedback = self.noise(means, draws.bits(jnp.arange(len(means))))
         return self.path.react(state, action @ vectors), Outcome(feedback, action @ excesses, excesses, least)
 
 
-class FixedMeansWorld(ArmWorld):
+class FixedMeansWorld(FixedMeans):
     """A fixed list of actions under a fixed θ, whose means are computed once."""
 
     shown: Array | None
     means: Array
-    gaps: Array
-    least: float
     noise: Noise
 
     def context(self, state: None, draws: Draws) -> Array | None:
         return self.shown
 
-    def excesses(self, state: None, draws: Draws) -> Array:
-        return self.gaps
-
     def observe(self, state: None, arm: Array, draws: Draws) -> Array:
         return self.noise(take(self.means, arm), draws.bits(arm))
-
-    def least_loss(self, state: None, draws: Draws) -> Array:
-        return jnp.asarray(self.least)
 
 
 class ConvexWorld(World):
     """`least`, in a stationary world, is the best point's loss."""
 
-    path: Path
+    path: ParameterPath
     noise: Noise
     sign: float
     least: Any
@@ -131,7 +123,8 @@ class ConvexWorld(World):
 
     def step(self, state: Any, context: None, action: Array, draws: Draws) -> tuple[Any, Outcome]:
         parameter = self.path.at(state, draws)
-        value, loss = action @ parameter, self.sign * parameter
+        value = action @ parameter
+        loss = self.sign * parameter
         feedback = self.noise(value, draws.bits(0))
         if self.least is None:
             return self.path.react(state, action), Outcome(feedback, self.sign * value, loss)

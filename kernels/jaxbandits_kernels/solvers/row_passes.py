@@ -18,7 +18,7 @@ _MOST_UNROLLED_PRODUCTS = 1500
 
 
 def map_and_reduce(
-    function: Callable[[Array, Array], tuple[Array | None, Array]],
+    function: Callable[..., tuple[Array | None, Array]],
     table: Array,
     values: Array,
     combine: Any,

@@ -1,15 +1,22 @@
-"""The classes of policies and regressors, and the features, that a user gives a contextual world."""
+"""What contextual worlds share: the classes and features that a user gives them, and their round."""
 
+from abc import abstractmethod
 from typing import Any, ClassVar
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
 
 from jaxbandits.core.checks import FINITE, Interval, fails, float_array, whole_number
-from jaxbandits.core.environment import Environment
+from jaxbandits.core.environment import Environment, Outcome, World
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.problem import Setting
+from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Signal
-from jaxbandits.settings.contextual import ContextualProblem
+from jaxbandits.settings.contextual import Context, ContextualProblem, cell
+from jaxbandits_kernels.solvers.numerics import take
+from jaxbandits_kernels.solvers.samplers import uniform_from
 
 _MOST_POLICY_ENTRIES = 10**8
 
@@ -81,3 +88,40 @@ class WithClasses(Environment, kw_only=True):
             regressors=None if self.regressors is None else as_losses(self.regressors),
             **facts,
         )
+
+
+def draw_below(size: ArrayLike, draws: Draws) -> Array:
+    """One of the first `size` whole numbers, uniformly."""
+    return jnp.minimum((uniform_from(draws.bits(0)) * size).astype(jnp.int32), size - 1)
+
+
+def arm_of(action: Array, context: Context) -> Array:
+    """A learner plays an arm, but the comparator `Fixed` a whole policy."""
+    return take(action, context.number).astype(jnp.int32) if action.ndim else action
+
+
+class ContextualWorld(World):
+    """A world whose excesses are rows of the table `excess`."""
+
+    features: Array | None
+    excess: Array
+
+    @abstractmethod
+    def observe(self, context: Context, arm: Array, draws: Draws) -> Array:
+        """One arm's realised value, in the learner's units."""
+
+    def row(self, context: Context, draws: Draws) -> Array:
+        """Which row of `excess` holds this round's excesses."""
+        return context.number
+
+    def context_of(self, number: Array, predictions: ArrayLike) -> Context:
+        """What the learner sees of the context with this number."""
+        return Context(
+            number, take(self.features, number), jnp.broadcast_to(predictions, self.excess.shape[1:])
+        )
+
+    def step(self, state: Any, context: Context, action: Array, draws: Draws) -> tuple[Any, Outcome]:
+        arm = arm_of(action, context)
+        row = self.row(context, draws)
+        by_action: Any = context.number, take(self.excess, row)
+        return state, Outcome(self.observe(context, arm, draws), cell(self.excess, row, arm), by_action)

@@ -1,22 +1,100 @@
-"""MDPs from tables: with the same states at each step, or in layers."""
+"""MDPs that are the same in every episode, and those that are given as tables."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from functools import cached_property
+from typing import Any, ClassVar
 
+import jax
 import numpy as np
 
-from jaxbandits.core.checks import NON_NEGATIVE, FieldRange, float_array, namespace, whole_number
-from jaxbandits.core.errors import InputError
+from jaxbandits.core.checks import (
+    NON_NEGATIVE,
+    FieldRange,
+    float_array,
+    namespace,
+    whole_number,
+)
+from jaxbandits.core.environment import Environment
+from jaxbandits.core.errors import InputError, one_of
+from jaxbandits.core.module import static
+from jaxbandits.core.problem import Problem, Setting
+from jaxbandits.core.units import Conversion, Units
+from jaxbandits.envs.base import RewardsOrLosses
 from jaxbandits.envs.episodic.arrays import (
-    ArrayMDP,
     distributions,
     feature_vectors,
     shaped,
-    staged,
     with_checked_features,
+    with_stages,
 )
-from jaxbandits.envs.episodic.model import Model
+from jaxbandits.envs.episodic.model import MDPWorld, Model
+from jaxbandits.settings.episodic import (
+    EpisodicProblem,
+)
 from jaxbandits.settings.transitions import TransitionTable
+
+
+class StationaryMDP(Environment):
+    """An MDP that is the same in every episode."""
+
+    settings: ClassVar[tuple[Setting, ...]] = ("episodic",)
+    stationary: ClassVar[bool] = True
+
+    @abstractmethod
+    def _build(self) -> Model: ...
+
+    @cached_property
+    def model(self) -> Model:
+        return self._build()
+
+    def problem(self, setting: Setting, horizon: int) -> EpisodicProblem:
+        return self.model.problem(horizon)
+
+    def prepare(self, problem: Problem, convert: Conversion) -> MDPWorld:
+        assert isinstance(problem, EpisodicProblem)
+        return self.model.world(problem, self.units, convert)
+
+    def tabular(self) -> "TabularMDP":
+        """The same MDP as a `TabularMDP`, whose arrays you can read, replace or differentiate in."""
+        model = self.model
+        units = self.units
+        tables = {
+            "transitions": model.transitions.dense(),
+            units.kind: model.values,
+            "features": model.features,
+        }
+        tables = jax.tree.map(lambda table: table[0] if len(table) == 1 else table, tables)
+        return TabularMDP(**tables, steps=model.steps, start=model.start, bounds=units[1:], noise=model.noise)
+
+
+def check_stationary(name: str, mdp: object) -> None:
+    if not isinstance(mdp, StationaryMDP):
+        raise InputError(
+            f"{name} must be an MDP that does not change, such as jb.envs.RandomMDP(), but is {mdp!r}."
+        )
+
+
+class ArrayMDP(RewardsOrLosses, StationaryMDP, kw_only=True):
+    """The fields that every MDP from a user's arrays has."""
+
+    start: Any = 0
+    bounds: tuple[float, float] = static(default=(0.0, 1.0), kw_only=True)
+    noise: str = "none"
+    features: Any = None
+
+    @property
+    def units(self) -> Units:
+        return Units.within(self.kind, self.bounds)
+
+    def _read_shared_fields(self, states: int) -> None:
+        name = type(self).__name__
+        self._set("bounds", self.units[1:])
+        one_of(f"{name}'s noise", self.noise, ("none", "bernoulli"))
+        start = self.start
+        if np.ndim(start) == 0:
+            start = np.arange(states) == whole_number(f"{name}'s start", start, 0, states - 1)
+        self._set("start", distributions(f"{name}'s start", start, (states,)))
 
 
 class _TableMDP(ArrayMDP, kw_only=True):
@@ -62,12 +140,13 @@ class TabularMDP(_TableMDP, kw_only=True):
         self._set("transitions", rows)
         if self.features is not None:
             self._set("features", feature_vectors("TabularMDP's features", self.features, pairs, self.steps))
+        # Built now, since that checks the features.
         self._set("model", self._build())
 
     def _build(self) -> Model:
-        features = None if self.features is None else staged(self.features, 3)
-        transitions = TransitionTable(staged(self.transitions, 3))
-        model = Model(self.start, transitions, staged(self.values, 2), self.steps, self.noise, features)
+        features = None if self.features is None else with_stages(self.features, 3)
+        transitions = TransitionTable(with_stages(self.transitions, 3))
+        model = Model(self.start, transitions, with_stages(self.values, 2), self.steps, self.noise, features)
         return with_checked_features("TabularMDP's features", model, self.units)
 
 
@@ -96,10 +175,11 @@ class LayeredMDP(_TableMDP, kw_only=True):
         for (name, layer), shape in zip(self._layers(self.kind), pairs, strict=True):
             self.units.check(name, shaped(name, layer, shape))
         self._set(self.kind, tuple(values))
-        moves = zip(self._layers("transitions", len(pairs) - 1), pairs, pairs[1:], strict=False)
-        self._set(
-            "transitions", tuple(distributions(*layer, (*here, ahead[0])) for layer, here, ahead in moves)
+        transitions = (
+            distributions(name, layer, (*pairs[step], pairs[step + 1][0]))
+            for step, (name, layer) in enumerate(self._layers("transitions", len(pairs) - 1))
         )
+        self._set("transitions", tuple(transitions))
         if self.features is not None:
             layers = list(zip(self._layers("features", len(pairs)), pairs, strict=True))
             dimension = feature_vectors(*layers[0][0], pairs[0]).shape[-1]
@@ -108,10 +188,12 @@ class LayeredMDP(_TableMDP, kw_only=True):
                 for (name, layer), shape in layers
             )
             self._set("features", tuple(vectors))
+        # Built now, since that checks the features.
         self._set("model", self._build())
 
     def _layers(self, field: str, count: int | None = None) -> list[tuple[str, Any]]:
-        name, layers = f"LayeredMDP's {field}", getattr(self, field)
+        name = f"LayeredMDP's {field}"
+        layers = getattr(self, field)
         if not (isinstance(layers, Sequence) or np.ndim(layers)) or (count is None and not len(layers)):
             raise InputError(f"{name} must be a list with an array for each layer, but is {layers!r}.")
         if count not in (None, len(layers)):
@@ -121,7 +203,8 @@ class LayeredMDP(_TableMDP, kw_only=True):
         return [(f"{name}[{place}]", layer) for place, layer in enumerate(layers)]
 
     def _build(self) -> Model:
-        xp, sizes = namespace(self), [len(layer) for layer in self.values]
+        xp = namespace(self)
+        sizes = [len(layer) for layer in self.values]
         states = max(sizes)
 
         def widened(rows: Any) -> Any:

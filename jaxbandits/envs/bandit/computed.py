@@ -11,7 +11,7 @@ from jaxbandits.core.environment import ArmWorld, Environment
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Conversion, Units
-from jaxbandits.envs.coins import Coins
+from jaxbandits.envs.stochastic import Coins
 from jaxbandits_kernels.solvers.numerics import take
 
 
@@ -61,5 +61,6 @@ class UnitLosses(Environment):
         return Problem(setting, horizon, self.arms)
 
 
-def first_differs(arms: int, first: Any, others: Any) -> Array:
+def first_and_others(arms: int, first: Any, others: Any) -> Array:
+    """A value for each arm: `first` for arm 0, and `others` for the rest."""
     return jnp.where(jnp.arange(arms) == 0, first, others)
