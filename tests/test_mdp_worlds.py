@@ -1,3 +1,4 @@
+import functools
 import itertools
 
 import jax.numpy as jnp
@@ -32,17 +33,24 @@ def staged(array, steps, rank):
     return np.broadcast_to(array, (steps, *array.shape[-rank:]))
 
 
-def loss_of(env, policy, first=0):
+@functools.cache
+def arrays_of(env):
     table = env.tabular()
     losses = staged(table.units.as_losses(table.values), table.steps, 2)
-    return (
-        literal.evaluate(staged(table.transitions, table.steps, 3), losses, policy)[0, first]
-        @ policy[0, first]
-    )
+    return staged(table.transitions, table.steps, 3), losses
+
+
+def loss_of(env, policy, first=0):
+    return literal.evaluate(*arrays_of(env), policy)[0, first] @ policy[0, first]
+
+
+@functools.cache
+def least_loss(env):
+    return min(loss_of(env, each) for each in DETERMINISTIC)
 
 
 def excess_of(env, policy):
-    return loss_of(env, policy) - min(loss_of(env, each) for each in DETERMINISTIC)
+    return loss_of(env, policy) - least_loss(env)
 
 
 POLICY = np.random.default_rng(0).dirichlet(np.ones(2), (3, 2))

@@ -258,8 +258,9 @@ def test_default_ridge_regression_is_exact_in_the_units_seen_so_far(float64):
     for t, x in enumerate(game.contexts):
         predicted = fit(game, t, game.contexts[0], np.pi / 2)[x]
         np.testing.assert_allclose(run.info["predicted"][t], predicted, rtol=1e-8)
-        expected = inverse_gap_weights(run.info["predicted"][t], learner.gamma * math.sqrt(t + 1))
-        np.testing.assert_allclose(run.info["probabilities"][t], expected)
+    gammas = learner.gamma * np.sqrt(np.arange(1, HORIZON + 1))
+    expected = jax.jit(inverse_gap_weights)(run.info["predicted"], gammas[:, None])
+    np.testing.assert_allclose(run.info["probabilities"], expected)
 
     fitted = jax.jit(contextual.FALCON().resolve(env.problem("contextual", HORIZON)).regression.fit)
     for t in (1, 3, HORIZON):
