@@ -7,11 +7,11 @@ from pathlib import Path
 
 import jaxbandits as jb
 from jaxbandits.cli.catalogue import CLASSES, FAMILY_OF, is_learner, settings_of
-from jaxbandits.core.module import in_precision
+from jaxbandits.engine.backends.choice import Request
 from jaxbandits.engine.backends.fused import trace_programs
-from jaxbandits.engine.backends.interface import Form
 from jaxbandits.engine.game import Game
 from jaxbandits.engine.precision import choose_precision, computing_in
+from jaxbandits.engine.runner import Runner
 from jaxbandits.results.curves import GROUP
 from jaxbandits_kernels.fused import NotFusable
 from jaxbandits_kernels.fused.ptx import kernel_module
@@ -50,9 +50,9 @@ def derived_back_ends(name: str) -> str:
     """Translates the learner for each kernel, which is the step that can refuse it."""
     learner, env = _small_study(name)
     precision = choose_precision("auto", learner, env, HORIZON)
+    game = Game.of(learner, env, HORIZON, None)
     with computing_in(precision):
-        game = in_precision(Game.of(learner, env, HORIZON, None), precision)
-        programs = trace_programs(Form.of(game, precision))
+        programs = trace_programs(Runner().configure(name, game, precision, Request("fused", "cpu")).key)
     found = ["XLA"]
     if not isinstance(programs, str):
         try:

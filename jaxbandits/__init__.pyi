@@ -7,6 +7,7 @@ from . import (
     experts,
     linear,
     mdp,
+    metrics,
     olo,
     reductions,
     samplers,
@@ -30,15 +31,17 @@ from .gradients.expected import expected_regret
 from .gradients.objectives import CVaR, Quantile
 from .gradients.outcome import Search
 from .gradients.search import tune, worst_case
+from .results.grid import Grid
 from .results.growth import Growth
-from .results.result import Result, load
+from .results.loading import load
+from .results.result import Result
 from .results.tables import export
 from .settings.contextual import Context, ContextualLearner, ContextualProblem
 from .settings.linear import ConvexLearner, EstimatesLosses, LinearLearner
 from .settings.olo import OLOLearner
 from .study.examine import History, examine
 from .study.failures import NumericalError
-from .study.growth import growth
+from .study.grid import grid, growth
 from .study.learners import sweep
 from .study.simulate import simulate
 from .version import __version__
@@ -63,6 +66,7 @@ __all__ = [
     "ExpertLearner",
     "Fixed",
     "Gradient",
+    "Grid",
     "Growth",
     "History",
     "Ignored",
@@ -94,10 +98,12 @@ __all__ = [
     "expected_regret",
     "experts",
     "export",
+    "grid",
     "growth",
     "linear",
     "load",
     "mdp",
+    "metrics",
     "olo",
     "real",
     "reductions",

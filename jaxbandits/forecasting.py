@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass
 
-import jax
 import numpy as np
 import pandas as pd
 
+from jaxbandits.core.checks import whole_number
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Learner
-from jaxbandits.core.streams import seed_key_data
-from jaxbandits.engine.devices import local_devices, on_host, platform_of
-from jaxbandits.engine.precision import computing_in
-from jaxbandits.engine.rollout import rollout
+from jaxbandits.engine.backends.choice import Request
+from jaxbandits.engine.game import Game
+from jaxbandits.engine.history import recorded_run
 from jaxbandits.envs import Forecasts
 from jaxbandits.study.failures import Failure, NumericalError
 
@@ -61,16 +60,11 @@ def replay(
         raise InputError(
             f"replay needs jb.envs.Forecasts, but env is {env!r}. For other worlds, use jb.rollout."
         )
-    platform = platform_of(device)
-    placement = on_host() if device == "auto" else jax.default_device(local_devices(platform)[0])
-    with computing_in("float64"), placement:
-        run = rollout(
-            learner,
-            env,
-            jax.numpy.asarray(seed_key_data(seed)),
-            len(env.targets) if horizon is None else horizon,
-        )
-        weights, regret, failed_round = jax.device_get((run.actions, run.regret, run.failed_round))
+    request = Request.of("auto", "cpu" if device == "auto" else device)
+    game = Game.of(
+        learner, env, whole_number("horizon", len(env.targets) if horizon is None else horizon, 1), None
+    )
+    regret, weights, *_, failed_round = recorded_run(game, request, "float64", seed, 0)
     label = repr(learner).removesuffix("()")
     if failed_round:
         raise NumericalError([Failure(label, 0, int(failed_round))], None)

@@ -7,22 +7,23 @@ import jax
 import numpy as np
 
 from jaxbandits import domains, envs
+from jaxbandits.core.checks import whole_number
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Learner, Optimistic
-from jaxbandits.core.module import in_precision
-from jaxbandits.core.streams import Draws, seed_key_data
-from jaxbandits.engine.backends.choice import Load, Request, choose_backend
-from jaxbandits.engine.backends.interface import LEGS, Compiled, Form, by_run
-from jaxbandits.engine.backends.xla import compile_xla
-from jaxbandits.engine.devices import local_devices
-from jaxbandits.engine.fingerprint import round_digest, traced_round
+from jaxbandits.core.streams import Draws
+from jaxbandits.engine.backends.choice import Request
+from jaxbandits.engine.backends.interface import by_run, in_tiles, round_up
+from jaxbandits.engine.fingerprint import Fingerprint, traced_round
 from jaxbandits.engine.game import Game
 from jaxbandits.engine.precision import choose_precision, computing_in
-from jaxbandits.study.failures import NumericalError
-from jaxbandits.study.simulate import simulate
+from jaxbandits.engine.runner import Configuration, FailedRun, Job, Runner
+from jaxbandits.results.curves import final_regrets
+from jaxbandits.study.failures import Failure, NumericalError
 
 _RUNS = 512
+# The runs that are compared round by round.
+_STEPPED_RUNS = 128
 # Rounding may decide a near tie otherwise on each back end, in about this share of rounds at most.
 _NEAR_TIES = 0.02
 
@@ -53,12 +54,19 @@ def check_learner(
     request = Request.of(backend, device)
     try:
         env = env or small_world(learner)
-        game = Game.of(learner, env, horizon, None)
-        _check_purity(learner, game)
-        _check_whole_runs(learner, env, horizon, request)
-        for precision in sorted({choose_precision("auto", learner, env, horizon, device), "float64"}):
+        game = Game.of(learner, env, whole_number("horizon", horizon, 1), None)
+        runner = Runner()
+        label = repr(learner).removesuffix("()")
+        usual = choose_precision("auto", learner, env, horizon, device)
+        configurations = {
+            precision: runner.configure(label, game, precision, request)
+            for precision in sorted({usual, "float64"})
+        }
+        _check_purity(learner, runner, configurations[usual])
+        _check_whole_runs(runner, configurations[usual], env)
+        for precision, configuration in configurations.items():
             with computing_in(precision):
-                _check_each_round(in_precision(game, precision), precision, request)
+                _check_each_round(runner, configuration)
     except (InputError, NumericalError) as error:
         raise AssertionError(str(error)) from error
 
@@ -86,30 +94,36 @@ def small_world(learner: Learner) -> Environment:
     return envs.TabularMDP(transitions=transitions, rewards=rewards, steps=3, start=[0.5, 0.3, 0.2])
 
 
-def _check_purity(learner: Learner, game: Game) -> None:
+def _check_purity(learner: Learner, runner: Runner, configuration: Configuration) -> None:
     _require(
         vars(jax.tree.map(lambda leaf: leaf, learner)).keys() == vars(learner).keys(),
         learner,
         "has attributes that are not fields, and compiled code would lose them. Annotate each one.",
     )
-    with computing_in("float32"):
-        game = in_precision(game, "float32")
+    with computing_in(configuration.key.precision):
         _require(
-            round_digest(game) == round_digest(game),
+            runner.fingerprint(configuration).digest == Fingerprint.of(configuration.game).digest,
             learner,
             "computes something else each time it is traced. Draw from `key`, and keep all state in `state`.",
         )
 
 
-def _check_whole_runs(learner: Learner, env: Environment, horizon: int, request: Request) -> None:
-    def regrets(backend: str, runs: int = _RUNS, **options: Any) -> np.ndarray:
-        result = simulate(
-            learner, env, horizon, runs, backend=backend, device=request.device, progress=False, **options
-        )
-        return result.data["final_regret"].values[0]
+def _check_whole_runs(runner: Runner, configuration: Configuration, env: Environment) -> None:
+    label, game, key, _, request = configuration
+    learner = game.learner
 
-    chosen, reference = regrets(request.backend), regrets("xla", seed=1)
-    alone = regrets(request.backend, runs=3, block_size=1)
+    def regrets(configuration: Configuration, runs: range) -> np.ndarray:
+        finals = []
+        for _, records in runner.play(runner.compile([Job(configuration, runs, (game.problem.horizon,))])):
+            if isinstance(records, FailedRun):
+                raise NumericalError([Failure(label, *records, env.failure_hint)], None)
+            finals.append(final_regrets(records))
+        return np.concatenate(finals)
+
+    chosen = regrets(configuration, range(_RUNS))
+    on_xla = runner.configure(label, game, key.precision, request._replace(backend="xla"), seed=1)
+    reference = regrets(on_xla, range(_RUNS))
+    alone = np.concatenate([regrets(configuration, range(run, run + 1)) for run in range(3)])
     _require((alone == chosen[:3]).all(), learner, "gives runs that depend on which others are played.")
     stderr = math.sqrt((chosen.var() + reference.var()) / _RUNS)
     _require(
@@ -119,46 +133,56 @@ def _check_whole_runs(learner: Learner, env: Environment, horizon: int, request:
     )
 
 
-def _in_tiles(runs: np.ndarray, compiled: Compiled) -> np.ndarray:
-    """The runs in whole tiles, repeated to fill the last."""
-    tiles = math.ceil(len(runs) / compiled.width)
-    padded = runs[np.arange(tiles * compiled.width) % len(runs)]
-    return np.moveaxis(padded.reshape(tiles, compiled.width, *runs.shape[1:]), 1, -1)
-
-
-def _check_each_round(game: Game, precision: str, request: Request) -> None:
-    learner, horizon, form = game.learner, game.problem.horizon, Form.of(game, precision)
-    reference = compile_xla(form, "cpu", local_devices("cpu")).compiled(0)
-    backend = choose_backend(game, form, request, Load(reference.width), repr(learner))
+def _check_each_round(runner: Runner, configuration: Configuration) -> None:
+    game, precision = configuration.game, configuration.key.precision
+    learner, horizon = game.learner, game.problem.horizon
+    on_xla = configuration._replace(request=Request("xla", "cpu"))
+    (reference_job, chosen_job) = runner.compile(
+        [Job(each, range(_STEPPED_RUNS), (horizon,)) for each in (on_xla, configuration)]
+    )
+    # One tile of XLA's.
+    runs = range(reference_job.backend.width)
+    reference = runner.start(reference_job._replace(runs=runs))
+    other = runner.start(chosen_job._replace(runs=runs))
     # The fused back end draws Gamma variates of the same law by another method.
-    is_comparable = backend.name == "fused" and "random_gamma" not in str(traced_round(game))
-    other, numbers = backend.compiled(0), np.arange(reference.width, dtype=np.uint32)[None]
-    state = reference.start((game, seed_key_data(0)), numbers)
-    tolerance, disagreements = 1e-4 if precision == "float32" else 1e-9, 0
-    for t in range(horizon):
-        shared = (game, np.int32(t), np.full(LEGS, t + 1, np.int32))
-        before, (state, _) = state, reference.advance(shared, state)
+    is_comparable = chosen_job.backend.name == "fused" and "random_gamma" not in str(traced_round(game))
+    tolerance = 1e-4 if precision == "float32" else 1e-9
+    disagreements = 0
+    for t in range(1, horizon + 1):
+        if is_comparable:
+            other.state = jax.tree.map(lambda leaf: _in_lanes_of(chosen_job, leaf), reference.state)
+            other.advance([t])
+        reference.advance([t])
         _require(
-            not np.any(state.failed_round), learner, f"failed numerically in round {t + 1}, in {precision}."
+            not np.any(reference.state.failed_round),
+            learner,
+            f"failed numerically in round {t}, in {precision}.",
         )
         if is_comparable:
-            tiled = jax.tree.map(lambda leaf: _in_tiles(by_run(leaf), other), before)
-            agrees = np.ones(numbers.size, bool)
-            for ours, theirs in zip(
-                *map(jax.tree.leaves, (state, other.advance(shared, tiled)[0])), strict=True
-            ):
-                close = np.isclose(by_run(ours), by_run(theirs)[: numbers.size], tolerance, tolerance)
-                agrees &= close.reshape(numbers.size, -1).all(1)
-            disagreements += int((~agrees).sum())
-    share = disagreements / (horizon * numbers.size)
+            disagreements += _differing_runs(reference.state, other.state, len(runs), tolerance)
+    share = disagreements / (horizon * len(runs))
     _require(share <= _NEAR_TIES, learner, f"differs between back ends in {share:.0%} of {precision} rounds.")
-    if isinstance(learner, Optimistic) and learner.signal.needs_bounds:
-        _check_optimism(game, jax.tree.map(lambda leaf: leaf[0, ..., 0], state))
+    if learner.signal.needs_bounds and isinstance(learner, Optimistic):
+        _check_optimism(game, jax.tree.map(lambda leaf: leaf[0, ..., 0], reference.state))
+
+
+def _in_lanes_of(job: Job, tiles: Any) -> np.ndarray:
+    """The same runs in tiles of the job's width, repeated to fill the last."""
+    rows, width = by_run(tiles), job.backend.compiled(0).width
+    return in_tiles(rows[np.arange(round_up(len(rows), width)) % len(rows)], width)
+
+
+def _differing_runs(first: Any, second: Any, runs: int, tolerance: float) -> int:
+    agrees = np.ones(runs, bool)
+    for ours, theirs in zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=True):
+        is_close = np.isclose(by_run(ours), by_run(theirs)[:runs], tolerance, tolerance)
+        agrees &= is_close.reshape(runs, -1).all(1)
+    return int((~agrees).sum())
 
 
 def _check_optimism(game: Game, state: Any) -> None:
     learner: Any = game.learner
-    context = game.world.context(state.world, Draws(state.words, jax.numpy.int32(0)))
+    context = game.world.context(state.world, Draws(state.key_data, jax.numpy.int32(0)))
     value = jax.jit(type(learner).optimistic_value)(learner, state.learner, context)
     _require(0 <= value <= 1, learner, f"has the optimistic value {value}, outside [0, 1].")
     rates = np.array([learner.regret_rate(game.problem, 10.0**power) for power in range(10)])

@@ -9,11 +9,10 @@ import numpy as np
 import pytest
 
 import jaxbandits as jb
-from jaxbandits.core.module import in_precision
 from jaxbandits.engine.backends.choice import Request
 from jaxbandits.engine.game import Game
-from jaxbandits.engine.precision import computing_in, require_float32_suffices
-from jaxbandits.engine.recording import recorded_run
+from jaxbandits.engine.history import recorded_run
+from jaxbandits.engine.precision import require_float32_suffices
 
 ROOT = Path(__file__).parents[1]
 cpu_only = pytest.mark.skipif(jax.default_backend() != "cpu", reason="it tests what happens on a CPU")
@@ -55,9 +54,8 @@ def history(learner, env, horizon, seed=0, comparator=None, run=0):
     precision = jnp.result_type(float).name
     if precision == "float32":
         require_float32_suffices(learner, env, horizon, "Use the fixture float64.")
-    with computing_in(precision):
-        game = in_precision(Game.of(learner, env, horizon, comparator), precision)
-        return recorded_run(game, Request("auto", "cpu"), precision, seed, run)
+    game = Game.of(learner, env, horizon, comparator)
+    return recorded_run(game, Request("auto", "cpu"), precision, seed, run)
 
 
 def rolled_out(learner, env, horizon, seed=0, **options):

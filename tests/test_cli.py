@@ -1,7 +1,6 @@
 import io
 import json
 import re
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -10,7 +9,7 @@ from typer.testing import CliRunner
 import jaxbandits as jb
 from jaxbandits.cli.catalogue import CLASSES
 from jaxbandits.cli.main import DEMO_STUDY, app
-from jaxbandits.cli.study_file import read_studies
+from jaxbandits.cli.study_file import read_study
 from tests.helpers import run_python
 
 STUDY = """
@@ -81,7 +80,7 @@ def test_a_failed_run_has_its_own_status_and_keeps_the_other_learners(run, tmp_p
 
 
 def test_the_bundled_study_is_valid():
-    study = read_studies(DEMO_STUDY)[Path()]
+    study = read_study(DEMO_STUDY)
     assert study["runs"] == 100_000
     assert (jb.simulate(**study | {"runs": 10, "backend": "fused"}).data["backend"] == "fused").all()
 
@@ -171,7 +170,7 @@ def test_several_worlds_and_horizons_with_a_users_own_code(run, tmp_path):
     (tmp_path / "my_study_parts.py").write_text(PARTS)
     done, out = run(SEVERAL), tmp_path / "out"
     assert done.exit_code == 0 and done.stdout.count("Growth exponent") == 2 and "rounds/s" not in done.stderr
-    assert sorted(path.name for path in out.iterdir()) == ["Adaptive-2", "_wide_gap"]
+    assert sorted(path.name for path in out.iterdir()) == ["Adaptive-2", "_wide_gap", "blocks"]
     assert (out / "_wide_gap" / "horizons.png").exists()
 
     table = pd.read_csv(io.StringIO(invoke("summary", out, "--format", "csv").stdout), index_col=[0, 1, 2])
@@ -210,7 +209,7 @@ def test_several_worlds_and_horizons_with_a_users_own_code(run, tmp_path):
 def test_init_writes_a_study_that_runs_and_never_overwrites(tmp_path):
     path = tmp_path / "study.toml"
     assert invoke("init", path).exit_code == 0
-    assert len(jb.simulate(**read_studies(path)[Path()] | {"runs": 2, "horizon": 10}).summary()) == 5
+    assert len(jb.simulate(**read_study(path) | {"runs": 2, "horizon": 10}).summary()) == 5
     path.write_text("mine")
     assert invoke("init", path).exit_code == 2 and path.read_text() == "mine"
 

@@ -1,5 +1,4 @@
 import itertools
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -7,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxbandits as jb
-from jaxbandits.cli.study_file import read_studies
+from jaxbandits.cli.study_file import read_study
 from jaxbandits.envs import (
     ContextualBernoulli,
     ContextualLowerBound,
@@ -253,7 +252,7 @@ def test_a_study_file_reads_a_labelled_table(tmp_path):
         'horizon = 500\nruns = 20\n[environment]\nclass = "LabelledTable"\npath = "flowers.csv"\n'
         'label = "kind"\n[[learners]]\nclass = "SquareCB"\n'
     )
-    result = jb.simulate(**read_studies(tmp_path / "study.toml")[Path()], out=tmp_path / "out")
+    result = jb.simulate(**read_study(tmp_path / "study.toml"), out=tmp_path / "out")
     assert result.data["final_regret"].mean() < 50
     assert jb.load(tmp_path / "out" / "result.nc").hyperparameters == result.hyperparameters
 

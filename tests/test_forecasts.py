@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +5,7 @@ from scipy.optimize import minimize
 
 import jaxbandits as jb
 from jaxbandits import experts
-from jaxbandits.cli.study_file import read_studies
+from jaxbandits.cli.study_file import read_study
 from jaxbandits.envs import Forecasts
 from tests.helpers import FixedMix, regrets
 from tests.learners import literal_experts
@@ -73,7 +71,7 @@ def test_files_and_frames(tmp_path):
         'horizon = 200\ncomparator = { fixed = [1, 0, 0] }\n[[learners]]\nclass = "MLpol"\n'
         '[environment]\nclass = "Forecasts"\npath = "all.csv"\ntarget = "load"'
     )
-    study = read_studies(tmp_path / "study.toml")[Path()]
+    study = read_study(tmp_path / "study.toml")
     for env in (study["env"], Forecasts(frame, pd.Series(TARGETS, frame.index))):
         assert env.names == ("a", "b", "c")
         np.testing.assert_allclose(env.errors, FORECASTS - TARGETS[:, None], rtol=1e-9)

@@ -4,7 +4,7 @@ import scipy.stats
 
 import jaxbandits as jb
 from jaxbandits.results import statistics
-from jaxbandits.study.stopping import until_precise
+from jaxbandits.study.stopping import first_runs, more_runs
 from tests.helpers import FixedArm
 
 ARMS, TRIALS = jb.envs.Bernoulli(rewards=[0.4, 0.6]), 2000
@@ -63,8 +63,8 @@ def test_growth_retunes_at_each_horizon(tmp_path):
     hedge, worse, best = growth.summary().values
     assert 0.47 < hedge[1] < hedge[0] < hedge[2] < 0.53 and worse == pytest.approx(1) and np.isnan(best).all()
     assert jb.load(tmp_path / "horizon-2000").data.identical(growth.results[0].data)
-    (tmp_path / "horizons.json").write_text("{")
-    with pytest.raises(jb.InputError, match=r"damaged horizons\.json"):
+    (tmp_path / "blocks" / "grid.json").write_text("{")
+    with pytest.raises(jb.InputError, match=r"damaged blocks/grid\.json"):
         jb.growth(FixedArm(0), ARMS, [20, 80], out=tmp_path)
     with pytest.raises(jb.InputError, match="their learners differ"):
         jb.Growth([growth.results[0], jb.simulate(FixedArm(0), ARMS, 5)])
@@ -80,13 +80,14 @@ def test_a_study_runs_until_it_is_precise(tmp_path):
 
 
 def test_intervals_still_cover_after_stopping():
-    class Stage:
-        def __init__(self, regrets):
-            self.regrets, self.data = regrets, {"stderr": np.array([[scipy.stats.sem(regrets)]])}
+    def stopped(regrets):
+        runs = first_runs(1, 5000)
+        while (stderr := scipy.stats.sem(regrets[:runs])) > 0.025:
+            runs = more_runs(runs, stderr, 0.025, 5000)
+        return regrets[:runs]
 
     samples = np.random.default_rng(0).exponential(size=(TRIALS, 5000))
-    stages = (until_precise(lambda runs, own=own: Stage(own[:runs]), 1, 0.025, 5000) for own in samples)
-    assert_covers([statistics.mean_with_interval(stage.regrets, 0.95) for stage in stages], 1)
+    assert_covers([statistics.mean_with_interval(stopped(regrets), 0.95) for regrets in samples], 1)
 
 
 @pytest.mark.parametrize("backend", ["fused", "xla"])

@@ -7,12 +7,11 @@ import jax
 import numpy as np
 
 import jaxbandits as jb
-from jaxbandits.core.module import in_precision
-from jaxbandits.core.streams import seed_key_data
-from jaxbandits.engine.backends.choice import Load, Request, choose_backend
-from jaxbandits.engine.backends.interface import LEGS, Form
+from jaxbandits.engine.backends.choice import Request
+from jaxbandits.engine.backends.interface import by_run, round_up
 from jaxbandits.engine.game import Game
 from jaxbandits.engine.precision import choose_precision, computing_in
+from jaxbandits.engine.runner import Job, Runner
 
 
 def states_at(
@@ -30,20 +29,16 @@ def states_at(
     """
     game = Game.of(learner, env, rounds[-1], None)
     precision = choose_precision(precision, learner, env, rounds[-1])
+    runner = Runner(threads=1)
+    configuration = runner.configure(repr(learner), game, precision, Request("fused", "cpu"), seed)
+    (job,) = runner.compile([Job(configuration, range(runs), tuple(rounds))])
+    if fill_lanes:
+        runs = round_up(runs, job.backend.width)
     with computing_in(precision):
-        game = in_precision(game, precision)
-        form, request = Form.of(game, precision), Request("fused", "cpu")
-        kernel = choose_backend(game, form, request, Load(runs), repr(learner)).compiled(0)
-    numbers = np.arange(-(-runs // kernel.width) * kernel.width, dtype=np.uint32)
-    state = kernel.start((game, seed_key_data(seed)), numbers.reshape(-1, kernel.width))
-
-    def by_run(tiles: np.ndarray) -> np.ndarray:
-        return np.moveaxis(tiles, -1, 1).reshape(len(numbers), *tiles.shape[1:-1])[
-            : None if fill_lanes else runs
-        ]
-
-    for start, end in zip([0, *rounds], rounds, strict=False):
-        state, regrets = kernel.advance((game, np.int32(start), np.full(LEGS, end, np.int32)), state)
-        if state.failed_round.any():
+        block = runner.start(job._replace(runs=range(runs)))
+    for end in rounds:
+        records = block.advance([end])
+        if block.state.failed_round.any():
             raise ArithmeticError(f"{learner!r} failed numerically by round {end}")
-        yield jax.tree.map(by_run, state.learner), sum(by_run(part)[:, -1] for part in regrets)
+        regrets = sum(by_run(part)[:runs, -1, -1] for part in records)
+        yield jax.tree.map(lambda tiles: by_run(tiles)[:runs], block.state.learner), regrets

@@ -5,7 +5,7 @@ import inspect
 import pkgutil
 import re
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -31,7 +31,10 @@ def check_keys(table: dict[str, Any], allowed: Collection[str], required: Collec
             raise InputError(f"The key {key!r} is missing.")
 
 
-def _listed(name: Any) -> Any:
+def _listed(name: Any, classes: Mapping[str, Any]) -> Any:
+    if classes is not CLASSES:
+        one_of("class", name, classes)
+        return classes[name]
     if not isinstance(name, str) or name not in CLASSES:
         nearest = difflib.get_close_matches(
             str(name).casefold(), by_case := {each.casefold(): each for each in CLASSES}, 3
@@ -51,15 +54,15 @@ def _imported(name: Any, folder: Path) -> Any:
         raise InputError(f'{name!r} cannot be imported: {error}. Write it as "module:Name".') from None
 
 
-def build(table: Any, folder: Path) -> Any:
-    """The learner or environment that a table describes."""
+def build(table: Any, folder: Path, classes: Mapping[str, Any] = CLASSES) -> Any:
+    """What a table describes. Its class is one of `classes`, or is imported."""
     if isinstance(table, dict) and table.keys() == {"import"}:
         return _imported(table["import"], folder)
     if not isinstance(table, dict) or "class" not in table:
         raise InputError('It must be a table with a class, such as class = "Exp3" or class = "Bernoulli".')
     fields = dict(table)
     name = fields.pop("class")
-    make = _imported(name, folder) if re.search("[:.]", str(name)) else _listed(name)
+    make = _imported(name, folder) if re.search("[:.]", str(name)) else _listed(name, classes)
     if not callable(make):
         raise InputError(f"class is {name!r}, which is no class or function. Write import = {name!r} alone.")
     if "path" in fields and hasattr(make, "read"):

@@ -7,55 +7,65 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import typer
 
 from jaxbandits.core.errors import InputError, one_of
+from jaxbandits.results.folder import cell_folder
+from jaxbandits.results.grid import Grid, cell_name
 from jaxbandits.results.growth import Growth
-from jaxbandits.results.result import Result, load
-from jaxbandits.results.storage import RESULT_FILE, write_atomically
+from jaxbandits.results.loading import load
+from jaxbandits.results.result import Result
+from jaxbandits.results.storage import write_atomically
 from jaxbandits.results.tables import export
 from jaxbandits.text import printable
 
 
-def _stored_in(path: Path) -> dict[Path, Result]:
-    """The result at `path`, or those in its folders for each environment and horizon."""
-    if not path.is_dir() or (path / RESULT_FILE).exists():
-        return {Path(): load(path)}
-    files = [*path.glob(f"*/{RESULT_FILE}"), *path.glob(f"*/horizon-*/{RESULT_FILE}")] or [path / RESULT_FILE]
-    results = {file.parent.relative_to(path): load(file) for file in files}
-    return dict(sorted(results.items(), key=lambda item: (_world(item[0]), item[1].data.attrs["horizon"])))
+def as_grid(stored: Result | Grid) -> Grid:
+    """A single study is a grid of one cell, with no axes."""
+    return stored if isinstance(stored, Grid) else Grid({}, {(): stored})
 
 
-def _world(folder: Path) -> str:
-    return "/".join(part for part in folder.parts if not part.startswith("horizon-"))
+def _but_horizon(grid: Grid, key: tuple[Any, ...]) -> dict[str, Any]:
+    return {name: value for name, value in grid.coordinates_of(key).items() if name != "horizon"}
+
+
+def titled(coordinates: Mapping[str, Any], report: Any) -> str:
+    name = printable(cell_name(coordinates))
+    return f"{name}: {report}" if name else str(report)
 
 
 def _joined(tables: Mapping[Any, pd.DataFrame], names: list[str], format: str) -> str:
     """One table, with a column for each of `names` in which the keys differ."""
+    if len(tables) == 1:
+        return export(next(iter(tables.values())), format)
     table = pd.concat(tables, names=names)
     return export(table.droplevel([name for name in names if len(table.index.unique(name)) == 1]), format)
 
 
-def summary_of(
-    results: Mapping[Path, Result], format: str, table: Callable[[Result], pd.DataFrame] | None = None
-) -> str:
+def summary_of(grid: Grid, format: str, table: Callable[[Result], pd.DataFrame] | None = None) -> str:
     if format == "text" and table is None:
-        return "\n\n".join(
-            f"{printable(_world(folder))}{': ' * bool(_world(folder))}{result}"
-            for folder, result in results.items()
+        return "\n\n".join(titled(_but_horizon(grid, key), result) for key, result in grid.cells.items())
+    tables = {key: (table or Result.summary)(result) for key, result in grid.cells.items()}
+    return _joined(tables, list(grid.axes), format)
+
+
+def growths(grid: Grid) -> list[tuple[dict[str, Any], Growth]]:
+    """For each combination of the axes other than the horizon."""
+    worlds = {tuple(_but_horizon(grid, key).items()): None for key in grid.cells}
+    return [
+        (
+            dict(world),
+            Growth([result for key, result in grid.cells.items() if _but_horizon(grid, key) == dict(world)]),
         )
-    tables = {
-        (_world(folder), int(result.data.attrs["horizon"])): (table or Result.summary)(result)
-        for folder, result in results.items()
-    }
-    return _joined(tables, ["environment", "horizon"], format)
-
-
-def _growths(results: Mapping[Path, Result]) -> dict[str, Growth]:
-    worlds = dict.fromkeys(map(_world, results))
-    return {
-        world: Growth([each for folder, each in results.items() if _world(folder) == world])
         for world in worlds
-    }
+    ]
+
+
+def _loaded(path: Path) -> Grid:
+    grid = as_grid(load(path))
+    if not grid.is_finished:
+        typer.echo(f"{path} is unfinished. These are the runs so far.", err=True)
+    return grid
 
 
 def summarise(
@@ -69,16 +79,16 @@ def summarise(
 ) -> str:
     if sum([bool(quantiles or cvar), against is not None, growth]) > 1:
         raise InputError("Choose one of --against, --growth, and --quantile with --cvar.")
-    results = _stored_in(path)
+    grid = _loaded(path)
     if growth:
-        tables = {world: each.summary(confidence) for world, each in _growths(results).items()}
-        return _joined(tables, ["environment"], format)
+        tables = {tuple(world.values()): each.summary(confidence) for world, each in growths(grid)}
+        return _joined(tables, [name for name in grid.axes if name != "horizon"], format)
     if against is not None:
-        return summary_of(results, format, partial(Result.compare, baseline=against, confidence=confidence))
+        return summary_of(grid, format, partial(Result.compare, baseline=against, confidence=confidence))
     levels: dict[str, Any] = {"quantiles": quantiles or (), "cvar": cvar or ()} if quantiles or cvar else {}
     is_plain = not levels and confidence == 0.95
     return summary_of(
-        results, format, None if is_plain else partial(Result.summary, confidence=confidence, **levels)
+        grid, format, None if is_plain else partial(Result.summary, confidence=confidence, **levels)
     )
 
 
@@ -86,13 +96,13 @@ def draw_stored(path: Path, out: Path, kind: str, sweep: str | None, log: bool) 
     one_of("The ending of --out", out.suffix.lower(), (".pdf", ".svg", ".png"))
     if sum([sweep is not None, kind != "curves", log]) > 1:
         raise InputError("Choose one of --log, --sweep and --kind.")
-    results = _stored_in(path)
-    choices: Mapping[Any, Any] = _growths(results) if kind == "horizons" else results
+    grid = _loaded(path)
+    cells = [(grid.coordinates_of(key), result) for key, result in grid.cells.items()]
+    choices: list[tuple[dict[str, Any], Any]] = list(growths(grid) if kind == "horizons" else cells)
     if len(choices) > 1:
-        raise InputError(
-            f"{path} holds several studies. Name one: {', '.join(str(path / name) for name in choices)}."
-        )
-    (chosen,) = choices.values()
+        folders = ", ".join(str(path / cell_folder(coordinates)) for coordinates, _ in choices)
+        raise InputError(f"{path} holds several studies. Name one: {folders}.")
+    ((_, chosen),) = choices
     if sweep is not None:
         draw(partial(chosen.plot_sweep, sweep), out)
     elif kind == "tail":

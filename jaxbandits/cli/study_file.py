@@ -1,23 +1,26 @@
-"""Turns a TOML study into the arguments of `simulate` or `tune`. `docs/study-files.md` gives the format."""
+"""Turns a TOML study, as in `docs/study-files.md`, into the arguments of `simulate`, `grid` or `tune`."""
 
+import copy
 import inspect
+import itertools
 import re
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from jaxbandits import metrics
 from jaxbandits.cli.objects import at, build, check_keys, value_of
 from jaxbandits.core.checks import whole_number
 from jaxbandits.core.comparators import Fixed, Switches
 from jaxbandits.core.errors import InputError
 from jaxbandits.gradients.objectives import CVaR, Quantile
 from jaxbandits.gradients.search import tune
-from jaxbandits.study.growth import folder_for
 from jaxbandits.study.learners import labelled, sweep
 from jaxbandits.study.simulate import simulate
 
 _NOT_OPTIONS = ("learner", "learners", "env", "optimizer", "out", "progress")
+METRICS = {name: getattr(metrics, name) for name in metrics.__all__ if name != "Step"}
 _REQUIRED = ("horizon", "environment", "learners")
 
 
@@ -37,6 +40,8 @@ def _read(path: Path) -> dict[str, Any]:
         if not isinstance(study["learners"], list):
             raise InputError("Start each learner with [[learners]], in double brackets.")
         study["env"] = _environments(study.pop("environment"), path.parent)
+        if "record" in study:
+            study["record"] = _record(study["record"], path.parent)
         for place, entry in enumerate(study["learners"]):
             with at(f"learner {place + 1}"):
                 study["learners"][place] = _learners(entry, path.parent)
@@ -52,40 +57,94 @@ def _read_choice(table: dict[str, Any], key: str, kinds: dict[str, Callable[[Any
             table[key] = kinds[next(iter(choice))](*choice.values())
 
 
-def _environments(tables: Any, folder: Path) -> dict[str, Any]:
-    """The environments, each by the name of its output folder; a lone one has none."""
+def _record(table: Any, folder: Path) -> dict[str, Any]:
+    if not isinstance(table, dict):
+        raise InputError(f'record must be a table such as {{ pulls = "Pulls" }}, but is {table!r}.')
+    quantities = {}
+    for name, entry in table.items():
+        with at(f"record.{name}"):
+            quantities[name] = build({"class": entry} if isinstance(entry, str) else entry, folder, METRICS)
+    return quantities
+
+
+class _SweptEnvironment:
+    """An environment's table with its `sweep`, as the world of a grid."""
+
+    def __init__(self, table: Any, folder: Path) -> None:
+        self._table = table
+        self._folder = folder
+        swept = table.pop("sweep", {}) if isinstance(table, dict) else {}
+        self.axes = _sweep_values(swept) if swept != {} else {}
+
+    def __call__(self, **coordinates: Any) -> Any:
+        table = copy.deepcopy(self._table)
+        for name in self.axes:
+            *parents, field = name.split(".")
+            inner = table
+            for parent in parents:
+                inner = inner.get(parent)
+                if not isinstance(inner, dict):
+                    raise InputError(f"sweep names {name}, but {parent} is no table with a class.")
+            inner[field] = coordinates[name]
+        return build(table, self._folder)
+
+    def by_label(self, label: str) -> dict[str, Any]:
+        """Every combination, for a list of environments that cannot share the sweep's axes."""
+        cells = [
+            dict(zip(self.axes, values, strict=True)) for values in itertools.product(*self.axes.values())
+        ]
+        return {
+            "-".join([label, *(f"{name}-{value}" for name, value in cell.items())]): self(**cell)
+            for cell in cells
+        }
+
+
+def _environments(tables: Any, folder: Path) -> Any:
+    """One environment, one that is swept, or several by the names of their output folders."""
     if not isinstance(tables, list):
         with at("environment"):
-            return {"": build(tables, folder)}
+            swept = _SweptEnvironment(tables, folder)
+            return swept if swept.axes else swept()
     worlds: dict[str, Any] = {}
     for place, table in enumerate(tables, 1):
         with at(f"environment {place}"):
             label = table.pop("label", None) if isinstance(table, dict) else None
-            env = build(table, folder)
-            name = re.sub(r"[^\w-]+", "_", str(label or f"{type(env).__name__}-{place}"))[:100]
-            if name.casefold() in map(str.casefold, worlds) or name.startswith("horizon-"):
-                raise InputError(f"Its label gives the folder {name!r}, which is taken. Choose another.")
-            worlds[name] = env
+            name = _folder_name(str(label)) if label else ""
+            for suffix, env in _SweptEnvironment(table, folder).by_label("").items():
+                own = (name or f"{type(env).__name__}-{place}") + suffix
+                if own.casefold() in map(str.casefold, worlds) or own.startswith("horizon-"):
+                    raise InputError(f"Its label gives the folder {own!r}, which is taken. Choose another.")
+                worlds[own] = env
     if not worlds:
         raise InputError("There is no environment.")
     return worlds
 
 
-def read_studies(path: Path) -> dict[Path, dict[str, Any]]:
-    """Keyword arguments for `simulate`, by where each study goes within the output folder."""
+def _folder_name(label: str) -> str:
+    return re.sub(r"[^\w-]+", "_", label)[:100]
+
+
+def read_study(path: Path) -> dict[str, Any]:
+    """Keyword arguments for `simulate`, or with `world` in place of `env` for `grid`."""
     study = _read(path)
     study.pop("tune", None)
-    if not isinstance(horizons := study["horizon"], list):
-        return {Path(name): study | {"env": env} for name, env in study["env"].items()}
-    with at(path):
-        horizons = sorted({whole_number("Each horizon", each, 1) for each in horizons})
-        if len(horizons) < 2:
-            raise InputError("A list of horizons needs two or more. For one, leave out the brackets.")
-    return {
-        folder_for(name, horizon): study | {"env": env, "horizon": horizon}
-        for name, env in study["env"].items()
-        for horizon in horizons
-    }
+    has_horizons = isinstance(study["horizon"], list)
+    if has_horizons:
+        with at(path):
+            study["horizon"] = sorted({whole_number("Each horizon", each, 1) for each in study["horizon"]})
+            if len(study["horizon"]) < 2:
+                raise InputError("A list of horizons needs two or more. For one, leave out the brackets.")
+    if not has_horizons and not isinstance(study["env"], dict | _SweptEnvironment):
+        return study
+    world = study.pop("env")
+    axes = world.axes if isinstance(world, _SweptEnvironment) else {}
+    for name in axes:
+        if name in _options(simulate):
+            # An environment's own seed, say, is not the study's.
+            raise InputError(
+                f"{path}: {name} is also a key of the study. Sweep it in an [[environment]] table."
+            )
+    return {"world": world, **axes, **study}
 
 
 def read_tuning(path: Path) -> dict[str, Any]:
@@ -104,7 +163,11 @@ def read_tuning(path: Path) -> dict[str, Any]:
                 raise InputError("It must be a table that starts with [tune].")
             check_keys(options, _options(tune), ())
             _read_choice(options, "objective", {"quantile": Quantile, "cvar": CVaR})
-    return shared | options | {"learner": learners[0], "env": list(study["env"].values())}
+        worlds = study["env"]
+        if isinstance(worlds, _SweptEnvironment):
+            worlds = worlds.by_label("")
+    envs = list(worlds.values()) if isinstance(worlds, dict) else [worlds]
+    return shared | options | {"learner": learners[0], "env": envs}
 
 
 def _learners(entry: Any, folder: Path) -> Any:
@@ -113,18 +176,23 @@ def _learners(entry: Any, folder: Path) -> Any:
         raise InputError(f"label must be one text, but is {label!r}. A sweep adds each value to it.")
     if axes is None:
         learners = build(entry, folder)
-    elif isinstance(axes, dict):
-        # A field that has no default may be given by the sweep alone.
-        firsts = {
-            key: values[0]
-            for key, values in axes.items()
-            if isinstance(values, list) and values and "." not in key
-        }
-        first = build(firsts | entry, folder)
-        learners = sweep(first, **{key: value_of(values, folder) for key, values in _dotted(axes).items()})
     else:
-        raise InputError(f"sweep must be a table such as {{ eta = [0.01, 0.1] }}, but is {axes!r}.")
+        axes = _sweep_values(axes)
+        # A field that has no default may be given by the sweep alone.
+        firsts = {key: values[0] for key, values in axes.items() if "." not in key}
+        first = build(firsts | entry, folder)
+        learners = sweep(first, **{key: value_of(values, folder) for key, values in axes.items()})
     return learners if label is None else {label: learners}
+
+
+def _sweep_values(table: Any) -> dict[str, list[Any]]:
+    if not isinstance(table, dict):
+        raise InputError(f"sweep must be a table such as {{ eta = [0.01, 0.1] }}, but is {table!r}.")
+    axes = _dotted(table)
+    for name, values in axes.items():
+        if not isinstance(values, list) or not values:
+            raise InputError(f"sweep's {name} must be a non-empty list of values, but is {values!r}.")
+    return axes
 
 
 def _dotted(table: dict[str, Any]) -> dict[str, Any]:

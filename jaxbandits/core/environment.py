@@ -26,6 +26,8 @@ class Outcome(NamedTuple):
     excess_by_action: Array | None
     # The round's best loss itself, from worlds whose losses can serve as vectors on a domain.
     least_loss: Array | None = None
+    # The reward or loss of the play, in the user's units, where the feedback does not tell it.
+    value: Array | None = None
 
 
 class World(Module, ABC):

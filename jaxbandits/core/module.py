@@ -236,7 +236,7 @@ class Module:
 
     def __repr__(self) -> str:
         changed = [
-            f"{field.name}={_brief(value)}"
+            f"{field.name}={brief(value)}"
             for field in self.constructor_fields()
             if not _is_default(value := getattr(self, field.name), field.default)
         ]
@@ -278,7 +278,8 @@ def _without_address(value: Any) -> str:
     return re.sub(r" at 0x[0-9a-f]+", "", repr(value))
 
 
-def _brief(value: Any) -> str:
+def brief(value: Any) -> str:
+    """`value` as it appears in a label."""
     if is_traced(value) or not isinstance(value, np.ndarray | jax.Array):
         return f"{value:.6g}" if isinstance(value, float) else _without_address(value)
     return str(value.tolist()) if value.size <= 12 else f"<array of shape {value.shape}>"

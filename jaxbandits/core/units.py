@@ -35,6 +35,9 @@ class Conversion(NamedTuple):
     def __call__(self, values: Any) -> Any:
         return (values - self.origin) / self.unit
 
+    def inverse(self, converted: Any) -> Any:
+        return converted * self.unit + self.origin
+
 
 class Units(NamedTuple):
     """What an environment emits: `kind` is "rewards" or "losses", within declared bounds."""

@@ -1,17 +1,57 @@
-"""Tells one traced round from another, so that an edit to a user's code or globals is never missed."""
+"""Finds a user's code in a game, and tells one version of it from another by its trace."""
 
 import hashlib
 import re
-from collections.abc import Hashable, Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax.extend.core import Literal, jaxprs_in_params
 
+from jaxbandits.core.module import Module
 from jaxbandits.core.streams import seed_key_data
-from jaxbandits.engine.parts import is_built_in, parts_of
 from jaxbandits_kernels.fused.program import host_array
+
+
+def parts_of(value: Any) -> Iterator[Any]:
+    """Every module and function in `value`, at any depth."""
+    if isinstance(value, Module) or callable(value):
+        yield value
+    if isinstance(value, Module):
+        value = vars(value)
+    if isinstance(value, tuple | list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from parts_of(item)
+
+
+def is_built_in(part: Any) -> bool:
+    """Whether this is one of the package's own module classes, or an instance. No function is."""
+    kind = part if isinstance(part, type) else type(part)
+    return kind.__module__.startswith("jaxbandits.")
+
+
+def has_users_code(game: Any) -> bool:
+    return not all(map(is_built_in, parts_of(game)))
+
+
+def traced_round(game: Any) -> Any:
+    """The jaxpr of a run's start, first round and records. Call it in the game's precision."""
+
+    def first_round(game: Any, key_data: Any) -> Any:
+        t = key_data[0].astype(np.int32)
+        state = game.next_state(game.start(key_data), t, t == 0)
+        return state, game.records(state)
+
+    return jax.make_jaxpr(first_round)(game, seed_key_data(0))
+
+
+def all_equations(jaxpr: Any) -> Iterator[Any]:
+    """Those of nested programs too."""
+    for equation in jaxpr.eqns:
+        yield equation
+        for inner in jaxprs_in_params(equation.params):
+            yield from all_equations(inner)
 
 
 def _constants(closed: Any) -> Iterator[Any]:
@@ -25,42 +65,30 @@ def _constants(closed: Any) -> Iterator[Any]:
                 yield from _constants(value)
 
 
-def traced_round(game: Any) -> Any:
-    """The jaxpr of a run's start, first round and regret. Call it in the game's precision."""
-
-    def first_round(game: Any, words: Any) -> Any:
-        state = game.play(game.start(words), words[0].astype(np.int32))[0]
-        return state, game.regret(state)
-
-    return jax.make_jaxpr(first_round)(game, seed_key_data(0))
-
-
-def all_equations(jaxpr: Any) -> Iterator[Any]:
-    """Those of nested programs too."""
-    for equation in jaxpr.eqns:
-        yield equation
-        for inner in jaxprs_in_params(equation.params):
-            yield from all_equations(inner)
-
-
-def _digest(traced: Any, data: Iterable[Any] = ()) -> str:
-    digest = hashlib.sha256(re.sub(r"0x[0-9a-f]+| at \S+:\d+", "", str(traced)).encode())
-    for array in (*_constants(traced), *data):
+def digest_of(text: str, arrays: Iterable[Any]) -> str:
+    digest = hashlib.sha256(text.encode())
+    for array in arrays:
         if not isinstance(array, jax.core.Tracer):
             digest.update(np.ascontiguousarray(host_array(array)).data)
     return digest.hexdigest()
 
 
-def round_digest(game: Any, data: Iterable[Any] = ()) -> str:
-    """Of the game's code and of `data`. Call it in the game's precision."""
-    return _digest(traced_round(game), data)
+class Fingerprint(NamedTuple):
+    """What identifies a game's code, globals included, whatever the values of its fields."""
 
+    digest: str
+    # What the trace calls but does not show. Only the very same function in this process compares equal.
+    callbacks: tuple[Any, ...]
 
-def cache_key(game: Any) -> Hashable:
-    """What must match, beside a game's structure, for compiled code to be reused."""
-    if all(map(is_built_in, parts_of(game))):
-        return ""
-    traced = traced_round(game)
-    # A callback's code is not in the trace, so it must be the very same function.
-    callbacks = [each.params["callback"] for each in all_equations(traced.jaxpr) if "callback" in each.params]
-    return _digest(traced), *callbacks
+    @classmethod
+    def of(cls, game: Any) -> "Fingerprint":
+        """Call it in the game's precision."""
+        traced = traced_round(game)
+        text = re.sub(r"0x[0-9a-f]+| at \S+:\d+", "", str(traced))
+        callbacks = tuple(
+            equation.params[name]
+            for equation in all_equations(traced.jaxpr)
+            for name in ("callback", "target_name")
+            if name in equation.params
+        )
+        return cls(digest_of(text, _constants(traced)), callbacks)

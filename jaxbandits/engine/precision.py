@@ -12,7 +12,7 @@ from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Learner
 from jaxbandits.engine.devices import on_host, platform_of
-from jaxbandits.engine.parts import is_built_in, parts_of
+from jaxbandits.engine.fingerprint import is_built_in, parts_of
 
 PRECISIONS = ("auto", "float32", "float64")
 

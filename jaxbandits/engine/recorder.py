@@ -1,66 +1,114 @@
-"""Collects the regrets of one block of runs, call by call."""
+"""Collects the records of one block of runs, call by call."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from jaxbandits.engine.backends.interface import Compiled
-from jaxbandits.results.curves import GROUP, Block, GroupSums, Reduced
+from jaxbandits.engine.backends.interface import Compiled, round_up
+from jaxbandits.engine.lanes import Span
+from jaxbandits.results.curves import GROUP, GroupSums, Records, Reduced
 from jaxbandits_kernels.solvers.numerics import KahanSum
 
 
-class _WholeCurves:
-    """Those of some lanes, which are copied to the host in whole tiles."""
+class _Piece(NamedTuple):
+    """Part of a span. A reduced one is made of whole groups, none of whose curves are kept."""
 
-    def __init__(self, checkpoints: int, lanes: range, width: int) -> None:
-        self._tiles = slice(lanes.start // width, -(-lanes.stop // width))
-        self._by_tile = np.empty((checkpoints, self._tiles.stop - self._tiles.start, width))
-        self.curves = self._by_tile.reshape(checkpoints, -1)[:, lanes.start % width :][:, : len(lanes)]
+    span: Span
+    is_reduced: bool
 
-    def record(self, rows: slice, regrets: KahanSum) -> None:
-        target = self._by_tile[rows]
-        high, low = (np.asarray(part[self._tiles])[:, : len(target)].swapaxes(0, 1) for part in regrets)
-        np.add(high, low, out=target, dtype=float)
+
+def _pieces(span: Span, kept: int, may_reduce: bool) -> Iterator[_Piece]:
+    first = round_up(max(span.runs.start, kept), GROUP)
+    stop = span.runs.stop - span.runs.stop % GROUP
+    if first >= stop or not may_reduce:
+        yield _Piece(span, False)
+        return
+    shift = span.first_lane - span.runs.start
+    edges = (span.runs.start, first, stop, span.runs.stop)
+    for (low, high), is_reduced in zip(itertools.pairwise(edges), (False, True, False), strict=True):
+        if low < high:
+            yield _Piece(Span(span.job, range(low, high), low + shift), is_reduced)
+
+
+def _on_host(records: KahanSum, lanes: range, segments: int) -> np.ndarray:
+    """From tiles of shape (segments, records, width) to (segments, records, lanes), in float64."""
+    _, _, size, width = records.high.shape
+    tiles = slice(lanes.start // width, round_up(lanes.stop, width) // width)
+    high, low = (np.moveaxis(np.asarray(part[tiles])[:, :segments], 0, 2) for part in records)
+    values = np.add(high, low, out=np.empty(high.shape), dtype=float).reshape(segments, size, -1)
+    return values[..., lanes.start % width :][..., : len(lanes)]
 
 
 class Recorder:
-    """Where the device can reduce them, only moments and final regrets of whole groups reach the host.
+    """Keeps only the moments and final regrets of whole groups, and the whole curves of all other runs.
 
-    The runs before and after those groups, and all runs below `kept`, come as whole curves.
+    The spans' lanes count from the block's first.
     """
 
-    def __init__(self, compiled: Compiled, checkpoints: int, runs: range, first_lane: int, kept: int) -> None:
-        groups = range(-(-max(runs.start, kept) // GROUP), runs.stop // GROUP)
-        self._reduce = compiled.reduce if groups or compiled.width > GROUP else None
-        first, stop = runs.stop, runs.stop
-        if self._reduce and groups:
-            first, stop = groups.start * GROUP, groups.stop * GROUP
+    def __init__(self, compiled: Compiled, spans: Sequence[Span], checkpoints: int, kept: int) -> None:
+        self._checkpoints = checkpoints
+        pieces: list[_Piece] = []
+        for span in spans:
+            is_aligned = (span.first_lane - span.runs.start) % GROUP == 0
+            pieces += _pieces(span, kept, may_reduce=is_aligned or compiled.reduce is None)
+        # A wide tile is worth cutting into groups even to copy some of them.
+        is_worth_it = compiled.width > GROUP or any(piece.is_reduced for piece in pieces)
+        self._reduce = compiled.reduce if is_worth_it else None
+        # Neighbours that keep their curves are copied to the host together.
+        self._stretches: list[list[_Piece]] = []
+        for previous, piece in zip([None, *pieces], pieces, strict=False):
+            if previous is None or previous.is_reduced or piece.is_reduced:
+                self._stretches.append([])
+            self._stretches[-1].append(piece)
+        # For each stretch, what each call has given: curves, or sums over groups.
+        self._calls: list[list[np.ndarray]] = [[] for _ in self._stretches]
+        self._finals: dict[int, np.ndarray] = {}
+        self._reached = 0
 
-        def whole_curves(first: int, stop: int) -> list[_WholeCurves]:
-            lanes = range(first - first_lane, stop - first_lane)
-            return (
-                [_WholeCurves(checkpoints, lanes, GROUP if self._reduce else compiled.width)] if lanes else []
-            )
-
-        self._head, self._tail = whole_curves(runs.start, first), whole_curves(stop, runs.stop)
-        self._groups = slice((first - first_lane) // GROUP, (stop - first_lane) // GROUP)
-        self._sums = np.empty((len(GroupSums._fields), (stop - first) // GROUP, checkpoints))
-        self._checkpoints, self._final = checkpoints, np.empty(0)
-
-    def record(self, rows: slice, regrets: KahanSum) -> None:
-        """`regrets` has shape (tiles, legs, width), and its first legs are the checkpoints in `rows`."""
+    def record(self, records: KahanSum, count: int) -> None:
+        """The first `count` segments of `records` end at the next checkpoints."""
+        self._reached += count
+        is_last = self._reached == self._checkpoints
         if self._reduce:
-            regrets, sums, final = self._reduce(regrets)
-            for target, part in zip(self._sums, sums, strict=True):
-                target[:, rows] = np.asarray(part)[self._groups, : rows.stop - rows.start]
-            # The legs after the last checkpoint are empty, so the last leg holds the final regret.
-            if rows.stop == self._checkpoints:
-                self._final = np.asarray(final)[self._groups].ravel()
-        else:
-            regrets = jax.tree.map(np.asarray, regrets)
-        for each in (*self._head, *self._tail):
-            each.record(rows, regrets)
+            records, sums, final = self._reduce(records)
+            device_sums = np.array([np.asarray(part)[:, :count] for part in sums])
+            # The segments after the last checkpoint are empty, so the last one holds the final regret.
+            device_final = np.asarray(final).ravel() if is_last else np.empty(0)
+        elif isinstance(records.high, jax.Array):
+            records = jax.tree.map(np.asarray, records)
+        for number, stretch in enumerate(self._stretches):
+            lanes = range(stretch[0].span.first_lane, stretch[-1].span.lanes.stop)
+            if not stretch[0].is_reduced:
+                self._calls[number].append(_on_host(records, lanes, count))
+            elif self._reduce:
+                self._calls[number].append(device_sums[:, lanes.start // GROUP : lanes.stop // GROUP])
+                self._finals[number] = device_final[lanes.start : lanes.stop]
+            else:
+                self._reduce_on_host(number, records, lanes, count)
 
-    def blocks(self) -> list[Block]:
-        """In run order."""
-        reduced = [Reduced(self._final, *GroupSums(*self._sums).moments(GROUP))] if self._final.size else []
-        return [*(each.curves for each in self._head), *reduced, *(each.curves for each in self._tail)]
+    def _reduce_on_host(self, number: int, records: KahanSum, lanes: range, count: int) -> None:
+        """A group at a time, which stays in the cache."""
+        sums, finals = [], []
+        for first in lanes[::GROUP]:
+            values = _on_host(records, range(first, first + GROUP), count)
+            sums.append(GroupSums.of(values))
+            finals.append(values[-1, -1])
+        self._calls[number].append(np.array(sums).swapaxes(0, 1))
+        self._finals[number] = np.concatenate(finals)
+
+    def results(self) -> Iterator[tuple[int, Records]]:
+        """Each piece's job and records, in the order of the lanes."""
+        for number, (stretch, calls) in enumerate(zip(self._stretches, self._calls, strict=True)):
+            first = stretch[0].span
+            if stretch[0].is_reduced:
+                sums = np.concatenate(calls, axis=2)
+                moments = GroupSums(*sums.reshape(*sums.shape[:2], -1)).moments(GROUP)
+                yield first.job, Reduced(self._finals[number], *moments)
+                continue
+            curves = np.concatenate(calls)
+            curves = curves.reshape(-1, curves.shape[-1])
+            for span, _ in stretch:
+                yield span.job, curves[:, span.first_lane - first.first_lane :][:, : len(span.runs)]

@@ -1,78 +1,118 @@
-"""Plays one run on any back end, and keeps every round."""
+"""A game that records a user's quantities beside its regret."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
+from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.module import Module
-from jaxbandits.core.problem import Problem
-from jaxbandits.core.streams import seed_key_data
-from jaxbandits.engine.backends.choice import Load, Request, choose_backend
-from jaxbandits.engine.backends.interface import LEGS, Form, by_run, in_float64
+from jaxbandits.core.module import Module, static
+from jaxbandits.core.problem import Episode, Problem
+from jaxbandits.core.units import Conversion
+from jaxbandits.engine.backends.interface import CompileKey
 from jaxbandits.engine.game import Game, RunState
-from jaxbandits.engine.rollout import Rollout
+from jaxbandits.engine.precision import computing_in
+from jaxbandits.metrics import Metric, Step
+from jaxbandits_kernels.solvers.numerics import KahanSum
 
-MAX_HISTORY_BYTES = 2**31
 
-
-class _Recorded(NamedTuple):
+class RecordingState(NamedTuple):
     run: RunState
-    last_round: Any
+    metrics: tuple[Any, ...]
+
+    @property
+    def failed_round(self) -> Array:
+        return self.run.failed_round
 
 
-class _RecordingGame(Module):
-    """A game that reports its last round along with its regret, so that either back end can play it."""
+class RecordingGame(Module):
+    """Its records are the entries of each quantity in turn, and last the regret."""
 
     game: Game
+    metrics: tuple[Metric, ...]
+    # What made the learner's feedback of the environment's values.
+    conversion: Conversion
+    names: tuple[str, ...] = static()
+    is_stationary: bool = static()
+
+    @classmethod
+    def of(cls, game: Game, env: Environment, record: Mapping[str, Metric]) -> "RecordingGame":
+        conversion = env.units.conversion(game.learner.signal)
+        recording = cls(game, tuple(record.values()), conversion, tuple(record), env.stationary)
+        for name, metric in record.items():
+            with recording._naming(name):
+                metric.check(game.problem, env)
+        return recording
 
     @property
     def problem(self) -> Problem:
         return self.game.problem
 
-    def _round(self, run: RunState, t: Array) -> _Recorded:
-        run, decision, feedback = self.game.play(run, t)
-        return _Recorded(run, jax.tree.map(_plain, (decision.action, feedback, decision.info)))
+    @contextmanager
+    def _naming(self, name: str) -> Iterator[None]:
+        """A function that suits one learner often fails on another, so the error says which."""
+        try:
+            yield
+        except (InputError, TypeError, LookupError, AttributeError) as error:
+            cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+            learner = type(self.game.learner).__name__
+            raise InputError(f"{name!r} cannot be recorded for {learner}: {cause.rstrip('.')}.") from error
 
-    def start(self, words: Array) -> _Recorded:
-        run = self.game.start(words)
-        shapes = jax.eval_shape(self._round, run, jnp.int32(0)).last_round
-        return _Recorded(run, jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes))
+    def _play(self, run: RunState, t: Array) -> tuple[RunState, Step]:
+        run, (context, decision, outcome) = self.game.play(run, t)
+        setting, action, feedback = self.problem.setting, jnp.asarray(decision.action), outcome.feedback
+        value = self._value_of(action, feedback) if outcome.value is None else outcome.value
+        gap: Array | None = outcome.excess
+        gaps: Any = outcome.excess_by_action
+        if setting == "contextual":
+            _, gaps = gaps
+        elif setting in ("episodic", "olo", "convex"):
+            gaps = None
+        if setting in ("olo", "convex") and not self.is_stationary:
+            gap = None
+        return run, Step(t + 1, context, action, feedback, decision.info, run.learner, value, gap, gaps)
 
-    def play(self, state: _Recorded, t: Array) -> tuple[_Recorded]:
-        return (self._round(state.run, t),)
+    def _value_of(self, action: Array, feedback: Any) -> Array:
+        values = self.conversion.inverse(feedback.values if isinstance(feedback, Episode) else feedback)
+        return action @ values if self.problem.setting == "experts" else values.sum()
 
-    def regret(self, state: _Recorded) -> Any:
-        return self.game.regret(state.run), state.last_round
+    def start(self, key_data: Array) -> RecordingState:
+        run = self.game.start(key_data)
+        _, shapes = jax.eval_shape(self._play, run, jnp.int32(0))
+        step = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
+        states = []
+        for name, metric in zip(self.names, self.metrics, strict=True):
+            with self._naming(name):
+                states.append(metric.init(self.problem, step))
+        return RecordingState(run, tuple(states))
+
+    def next_state(self, state: RecordingState, t: Array, is_checkpoint: Array) -> RecordingState:
+        run, step = self._play(state.run, t)
+        states = []
+        for name, metric, own in zip(self.names, self.metrics, state.metrics, strict=True):
+            with self._naming(name):
+                states.append(metric.update(own, step, is_checkpoint))
+        return RecordingState(run, tuple(states))
+
+    def quantities(self, state: RecordingState) -> list[KahanSum]:
+        values = [metric.read(own) for metric, own in zip(self.metrics, state.metrics, strict=True)]
+        return [
+            each if isinstance(each, KahanSum) else KahanSum(each, jnp.zeros_like(each)) for each in values
+        ]
+
+    def records(self, state: RecordingState) -> KahanSum:
+        parts = [*self.quantities(state), self.game.regret(state.run)]
+        return jax.tree.map(lambda *arrays: jnp.concatenate([array.ravel() for array in arrays]), *parts)
 
 
-def _plain(leaf: Any) -> Array:
-    array = jnp.asarray(leaf)
-    is_key = jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
-    return jax.random.key_data(array) if is_key else array.astype(array.dtype)
-
-
-def recorded_run(game: Game, request: Request, precision: str, seed: int, run: int) -> Rollout:
-    """The run in NumPy arrays, with its regret in float64. Call it in the game's precision."""
-    horizon, words = game.problem.horizon, seed_key_data(seed)
-    recording: Any = _RecordingGame(game)
-    shapes = jax.eval_shape(lambda game: game.regret(game.start(jnp.asarray(words))), recording)
-    size = horizon * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
-    if size > MAX_HISTORY_BYTES:
-        raise InputError(f"This run's history would take {size / 2**30:.1f} GiB. The limit is 2 GiB.")
-    form, load = Form.of(recording, precision), Load(1, is_one_run=True)
-    compiled = choose_backend(recording, form, request, load, "The run").compiled(run)
-    recording = compiled.place(recording)
-    state: Any = compiled.start((recording, words), np.full((1, compiled.width), run, np.uint32))
-    history = jax.tree.map(lambda leaf: np.empty((horizon, *leaf.shape), leaf.dtype), shapes)
-    for first in range(0, horizon, LEGS):
-        stops = np.minimum(first + 1 + np.arange(LEGS), horizon).astype(np.int32)
-        state, rounds = compiled.advance((recording, np.int32(first), stops), state)
-        for whole, part in zip(*map(jax.tree.leaves, (history, rounds)), strict=True):
-            whole[first : first + LEGS] = np.asarray(part)[0, : horizon - first, ..., 0]
-    regret, (actions, feedback, info) = history
-    final = jax.tree.map(lambda leaf: by_run(leaf)[0], state.run)
-    return Rollout(in_float64(regret), actions, feedback, info, final.learner, final.failed_round)
+@lru_cache(maxsize=256)
+def quantity_shapes(key: CompileKey) -> list[tuple[int, ...]]:
+    """For the compile key of a `RecordingGame`."""
+    with computing_in(key.precision):
+        quantities = jax.eval_shape(RecordingGame.quantities, key.game, key.state)
+    return [quantity.high.shape for quantity in quantities]

@@ -16,7 +16,7 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Learner
 from jaxbandits.core.module import in_precision, traced_faults
 from jaxbandits.core.streams import run_key_data
-from jaxbandits.engine.fingerprint import cache_key
+from jaxbandits.engine.fingerprint import Fingerprint, has_users_code
 from jaxbandits.engine.game import Game, RunState
 from jaxbandits.engine.precision import require_float32_suffices
 
@@ -69,7 +69,7 @@ def rollout(
         require_float32_suffices(learner, env, horizon, remedy)
     elif jax.default_backend() == "tpu":
         require_float32_suffices(learner, env, horizon, "A TPU has no float64. Use jb.simulate.")
-    if not hasattr(key, "dtype") or jnp.shape(key) not in ((), (2,)) or _words_of(key).shape != (2,):
+    if not hasattr(key, "dtype") or jnp.shape(key) not in ((), (2,)) or _key_data(key).shape != (2,):
         raise InputError(
             f"key must be one key from jax.random.key(seed), but is {key!r}. For many, use jax.vmap."
         )
@@ -78,10 +78,10 @@ def rollout(
     else:
         run = whole_number("run", run, 0)
     game = in_precision(game, dtype)
-    return _play(game, _words_of(key), run, faults, cache_key(game))
+    return _play(game, _key_data(key), run, faults, Fingerprint.of(game) if has_users_code(game) else None)
 
 
-def _words_of(key: Array) -> Array:
+def _key_data(key: Array) -> Array:
     return jax.random.key_data(key) if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) else key
 
 
@@ -103,12 +103,12 @@ def _play(game: Game, seed: Array, run: ArrayLike, faults: list[Array], code: Ha
     game = _not_differentiable(game)
 
     def one_round(state: RunState, t: Array) -> tuple[RunState, tuple[Any, ...]]:
-        state, decision, feedback = game.play(state, t)
+        state, (_, decision, outcome) = game.play(state, t)
         high, low = game.regret(state)
         return state, (
             jnp.where(state.failed_round > 0, jnp.nan, high + low),
             decision.action,
-            feedback,
+            outcome.feedback,
             decision.info,
         )
 

@@ -11,16 +11,14 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core.checks import is_traced
-from jaxbandits.core.module import Module, in_precision, static
+from jaxbandits.core.module import Module, static
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.streams import run_key_data, seed_key_data
-from jaxbandits.engine.backends.interface import Form
 from jaxbandits.engine.devices import local_devices, platform_of
 from jaxbandits.engine.game import Game, RunState
 from jaxbandits.engine.precision import computing_in
 from jaxbandits.gradients.parameters import Match, Parameter
-from jaxbandits.gradients.sampling import Sampling
-from jaxbandits.gradients.slopes import Slope
+from jaxbandits.gradients.sampling import GradientEstimate, Pass, Sampling
 from jaxbandits.results.statistics import mean_and_stderr
 from jaxbandits_kernels.solvers.numerics import KahanSum
 
@@ -70,7 +68,7 @@ class _TangentState(NamedTuple):
 
 
 class _TangentGame(Module):
-    """A game whose "regret" is the derivative of another's, so that either back end can play it."""
+    """A game whose record is the derivative of another's regret."""
 
     game: Game
     direction: list[Array]
@@ -93,37 +91,41 @@ class _TangentGame(Module):
         _, slopes, result = jax.jvp(real_results, primals, (self.direction, slopes), has_aux=True)
         return result, slopes
 
-    def start(self, words: Array) -> _TangentState:
-        return _TangentState(*self._along(Game.start, words, []))
+    def start(self, key_data: Array) -> _TangentState:
+        return _TangentState(*self._along(Game.start, key_data, []))
 
-    def play(self, state: _TangentState, t: Array) -> tuple[_TangentState]:
-        return (_TangentState(*self._along(lambda game, run: game.play(run, t)[0], *state)),)
+    def next_state(self, state: _TangentState, t: Array, is_checkpoint: Array) -> _TangentState:
+        return _TangentState(*self._along(lambda game, run: game.play(run, t)[0], *state))
 
-    def regret(self, state: _TangentState) -> KahanSum:
-        return KahanSum(*self._along(Game.regret, *state)[1])
+    def records(self, state: _TangentState) -> KahanSum:
+        return KahanSum(*self._along(Game.records, *state)[1])
 
 
-def _exact(gradient: Any, stderr: Any, mode: str) -> Slope:
+def _exact(gradient: Any, stderr: Any, mode: str) -> GradientEstimate:
     shape = np.shape(gradient)
-    return Slope(gradient, stderr, f"{mode} autodiff", np.zeros(shape), np.zeros(shape, bool))
+    return GradientEstimate(gradient, stderr, f"{mode} autodiff", np.zeros(shape), np.zeros(shape, bool))
 
 
-def forward(match: Match, parameter: Parameter, sampling: Sampling, weights: np.ndarray) -> Slope:
+def forward(match: Match, parameter: Parameter, sampling: Sampling, weights: np.ndarray) -> GradientEstimate:
     """A pass per entry, in memory that does not grow with the horizon."""
-    dependence, game, rows = _Dependence(match, [parameter], sampling), sampling.game(match), []
-    for unit in np.eye(parameter.value.size):
+    dependence = _Dependence(match, [parameter], sampling)
+    game = sampling.game(match)
+
+    def pass_along(unit: np.ndarray) -> Pass:
         with computing_in("float64"):
             tangent = {parameter.name: unit.reshape(parameter.value.shape)}
-            direction = jax.jvp(dependence, (dependence.values,), (tangent,))[1]
-        tangent_game = _TangentGame(game, direction, dependence.places)
-        rows.append(mean_and_stderr(weights * sampling.play(tangent_game, "float64", repr(match.learner))))
+            _, direction = jax.jvp(dependence, (dependence.values,), (tangent,))
+        return sampling.pass_of(match, _TangentGame(game, direction, dependence.places))
+
+    passes = map(pass_along, np.eye(parameter.value.size))
+    rows = [mean_and_stderr(weights * derivatives) for derivatives in sampling.play(passes)]
     gradient, stderr = np.transpose(rows).reshape(2, *parameter.value.shape)
     return _exact(gradient, stderr, "forward")
 
 
 @partial(jax.jit, static_argnames=("places", "code"))
 def gradients_by_run(
-    game: Game, seed: Array, runs: Array, places: tuple[int, ...], code: Hashable = ""
+    game: Game, seed: Array, runs: Array, places: tuple[int, ...], code: Hashable = None
 ) -> list[Array]:
     """It keeps the state at the start of √T segments, and replays each on the way back."""
     horizon = game.problem.horizon
@@ -160,23 +162,22 @@ def _reverse_platform(match: Match, sampling: Sampling) -> str:
 
 def reverse(
     match: Match, parameters: Sequence[Parameter], sampling: Sampling, weights: np.ndarray
-) -> list[Slope]:
+) -> list[GradientEstimate]:
     """One pass forward and one back for any number of entries, on XLA, in memory of order √T."""
     dependence = _Dependence(match, parameters, sampling)
     platform = _reverse_platform(match, sampling)
     most_runs, most_bytes = _BATCHES[platform]
     with computing_in("float64"):
         moving, pull_back = jax.vjp(dependence, dependence.values)
-        game = jax.device_put(in_precision(sampling.game(match), "float64"), local_devices(platform)[0])
-        form = Form.of(game, "float64")
-        run_bytes = 4 * (
-            form.state_bytes * math.isqrt(sampling.horizon) + sum(leaf.nbytes for leaf in moving)
-        )
+        configuration = sampling.configure(match, sampling.game(match), "float64")
+        key = configuration.key
+        game = jax.device_put(configuration.game, local_devices(platform)[0])
+        run_bytes = 4 * (key.state_bytes * math.isqrt(sampling.horizon) + sum(leaf.nbytes for leaf in moving))
         size = int(np.clip(most_bytes // run_bytes, 1, min(most_runs, sampling.runs)))
         sums = {name: np.zeros((2, *value.shape)) for name, value in dependence.values.items()}
         for first in range(0, sampling.runs, size):
             runs, own = np.arange(first, first + size, dtype=np.uint32), weights[first : first + size]
-            batch = gradients_by_run(game, seed_key_data(sampling.seed), runs, dependence.places, form.code)
+            batch = gradients_by_run(game, seed_key_data(sampling.seed), runs, dependence.places, key.code)
             for name, by_run in jax.vmap(pull_back, axis_size=size)(jax.device_get(batch))[0].items():
                 terms = np.asarray(by_run)[: len(own)].T * own
                 sums[name] += terms.sum(-1).T, (terms**2).sum(-1).T

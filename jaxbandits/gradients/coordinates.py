@@ -13,9 +13,9 @@ class Coordinates:
 
     def __init__(self, parameter: Parameter, horizon: int) -> None:
         value = parameter.value
-        self.domain = parameter.domain or FieldRange(POSITIVE if (value > 0).all() else FINITE)
-        self.is_logarithmic = self.domain.spread is None and self.domain.interval.low >= 0
-        self.unit = 0.15 * (self.domain.spread or max(1, abs(value).max()))
+        self.range = parameter.range or FieldRange(POSITIVE if (value > 0).all() else FINITE)
+        self.is_logarithmic = self.range.spread is None and self.range.interval.low >= 0
+        self.unit = 0.15 * (self.range.spread or max(1, abs(value).max()))
         # No step in the logarithm would leave zero.
         self.start = self.encode(np.where(value == 0, horizon**-0.5, value) if self.is_logarithmic else value)
 
@@ -24,7 +24,7 @@ class Coordinates:
 
     def decode(self, position: Any) -> np.ndarray:
         position = np.asarray(position)
-        return self.domain.project(
+        return self.range.project(
             np.exp(position.clip(-80, 80)) if self.is_logarithmic else position * self.unit
         )
 

@@ -1,18 +1,18 @@
 """Paired differences on common random numbers: sound for any learner, since they never look inside it."""
 
+import itertools
 import math
-from collections.abc import Callable, Sequence
-from functools import cache, partial
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from jaxbandits.core.checks import FINITE, NON_NEGATIVE, UNIT, FieldRange
+from jaxbandits.core.checks import FINITE, NON_NEGATIVE, UNIT, FieldRange, Interval
+from jaxbandits.gradients.correction import ComparatorCorrection
 from jaxbandits.gradients.objectives import Objective
 from jaxbandits.gradients.parameters import ENV, Match, Parameter
-from jaxbandits.gradients.reference import Bend
-from jaxbandits.gradients.sampling import Sampling
-from jaxbandits.gradients.slopes import Slope
+from jaxbandits.gradients.sampling import GradientEstimate, Sampling
 from jaxbandits.results.statistics import mean_and_stderr
 
 _NEGLIGIBLE = 1e-4
@@ -21,10 +21,10 @@ _RUNS_PER_DIRECTION, _DIRECTIONS = 64, (32, 256)
 _KINK_ERRORS, _KINK_SHARE = 4, 0.1
 
 
-def _domain(parameter: Parameter) -> FieldRange:
+def _range(parameter: Parameter) -> FieldRange:
     """A field that declares no range may be a probability, or positive, so steps keep it one."""
     low, high = parameter.value.min(), parameter.value.max()
-    return parameter.domain or FieldRange(FINITE if low < 0 else UNIT if high <= 1 else NON_NEGATIVE)
+    return parameter.range or FieldRange(FINITE if low < 0 else UNIT if high <= 1 else NON_NEGATIVE)
 
 
 def _steps(parameter: Parameter, match: Match, sampling: Sampling) -> np.ndarray:
@@ -32,36 +32,53 @@ def _steps(parameter: Parameter, match: Match, sampling: Sampling) -> np.ndarray
 
     So the two stay in proportion if the step shrinks as runs^(-1/5).
     """
-    domain, fraction = _domain(parameter), min(0.1, 0.36 * sampling.runs**-0.2)
+    allowed, fraction = _range(parameter), min(0.1, 0.36 * sampling.runs**-0.2)
     # Play that is not sampled has less noise to hide a bias in, and a single run has none.
     if sampling.runs == 1:
         fraction = 1e-3
     elif match.learner.setting == "experts" and not parameter.name.startswith(ENV):
         fraction /= 4
-    width = domain.interval.high - domain.interval.low
+    width = allowed.interval.high - allowed.interval.low
     # Regret responds to a gap or a rate of order 1/√T. A share of a far smaller value would change no run.
-    scale: Any = (domain.spread or min(1, width) / 4) * min(0.5, 4 / math.sqrt(sampling.horizon))
-    if domain.is_probability:
+    scale: Any = (allowed.spread or min(1, width) / 4) * min(0.5, 4 / math.sqrt(sampling.horizon))
+    if allowed.is_probability:
         # A rare event is less noisy, so regret responds to a smaller gap.
         deviation = np.sqrt(parameter.value * (1 - parameter.value))
         scale = scale * np.clip(2 * deviation, min(1, 2 / math.sqrt(sampling.horizon)), 1)
-    is_relative = (abs(parameter.value) > _NEGLIGIBLE * scale) & (domain.spread is None)
+    is_relative = (abs(parameter.value) > _NEGLIGIBLE * scale) & (allowed.spread is None)
     return np.minimum(fraction * np.where(is_relative, abs(parameter.value), scale), width / 4)
 
 
 def _regrets_at(
-    match: Match, parameters: Sequence[Parameter], sampling: Sampling
-) -> Callable[[Sequence[np.ndarray], Sampling], np.ndarray]:
-    """Each run's regret at other values of the parameters, had the best action stayed the same."""
-    bend = Bend(match, [each.name for each in parameters], sampling)
+    match: Match,
+    parameters: Sequence[Parameter],
+    sampling: Sampling,
+    points: Iterable[tuple[Sequence[np.ndarray], Sampling]],
+) -> Iterator[np.ndarray]:
+    """Each run's regret at other values of the parameters, had the best action stayed the same.
 
-    def regrets_at(values: Sequence[np.ndarray], own: Sampling) -> np.ndarray:
-        moved = {
-            each.name: _domain(each).project(value) for each, value in zip(parameters, values, strict=True)
+    A point holds the values, and the sampling to play them with.
+    """
+
+    def projected(values: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        return {
+            each.name: _range(each).project(value) for each, value in zip(parameters, values, strict=True)
         }
-        return own.regrets(match.at(moved)) - bend(moved)
 
-    return regrets_at
+    correction = ComparatorCorrection(match, [each.name for each in parameters], sampling)
+    to_play, to_correct = itertools.tee((projected(values), own) for values, own in points)
+    regrets = sampling.play(own.pass_of(match.at(values)) for values, own in to_play)
+    corrections = correction.at(values for values, _ in to_correct)
+    return (each - offset for each, offset in zip(regrets, corrections, strict=True))
+
+
+def _offsets(value: float, step: float, interval: Interval) -> tuple[float, float]:
+    """A step to each side, or two to the only side that has room."""
+    if value - step <= interval.low:
+        return step, 2 * step
+    if value + step > interval.high:
+        return -step, -2 * step
+    return step, -step
 
 
 def by_coordinate(
@@ -71,28 +88,34 @@ def by_coordinate(
     objective: Objective,
     regrets: np.ndarray,
     find_kinks: bool,
-) -> Slope:
+) -> GradientEstimate:
     """Two more passes per entry, and with `find_kinks` two half passes."""
-    steps, interval = _steps(parameter, match, sampling), _domain(parameter).interval
+    steps = _steps(parameter, match, sampling)
+    interval = _range(parameter).interval
+    offsets = {
+        index: _offsets(float(parameter.value[index]), float(steps[index]), interval)
+        for index in np.ndindex(steps.shape)
+    }
     half = sampling._replace(runs=math.ceil(sampling.runs / 2))
-    regrets_at = _regrets_at(match, [parameter], sampling)
     terms_here = cache(lambda runs: objective.terms(regrets[:runs]))
 
-    def change(index: tuple[int, ...], sampling: Sampling, offset: float) -> np.ndarray:
-        moved = parameter.value.copy()
-        moved[index] += offset
-        there = regrets_at([moved], sampling)
-        return objective.terms(there) - terms_here(len(there))
+    def points() -> Iterator[tuple[list[np.ndarray], Sampling]]:
+        for index, own_offsets in offsets.items():
+            for fraction, own in [(1, sampling), (0.5, half)] if find_kinks else [(1, sampling)]:
+                for offset in own_offsets:
+                    moved = parameter.value.copy()
+                    moved[index] += fraction * offset
+                    yield [moved], own
 
+    played = _regrets_at(match, [parameter], sampling, points())
+    changes = (objective.terms(there) - terms_here(len(there)) for there in played)
     gradient, stderr, kink = np.zeros(steps.shape), np.zeros(steps.shape), np.zeros(steps.shape, bool)
-    for index in np.ndindex(steps.shape):
-        value, step = parameter.value[index], float(steps[index])
-        side = 1 if value - step <= interval.low else -1 if value + step > interval.high else 0
-        offsets = (side * step, 2 * side * step) if side else (step, -step)
-        changes = [change(index, sampling, offset) for offset in offsets]
-        gradient[index], stderr[index] = mean_and_stderr(_slopes(offsets, changes))
-        kink[index] = find_kinks and _is_kink(offsets, changes, partial(change, index, half))
-    return Slope(gradient, stderr, "paired differences", steps, kink)
+    for index, own_offsets in offsets.items():
+        far = [next(changes), next(changes)]
+        gradient[index], stderr[index] = mean_and_stderr(_slopes(own_offsets, far))
+        if find_kinks:
+            kink[index] = _is_kink(own_offsets, far, near=[next(changes), next(changes)])
+    return GradientEstimate(gradient, stderr, "paired differences", steps, kink)
 
 
 def _slopes(offsets: Sequence[float], changes: Sequence[np.ndarray]) -> np.ndarray:
@@ -101,11 +124,9 @@ def _slopes(offsets: Sequence[float], changes: Sequence[np.ndarray]) -> np.ndarr
     return (at_a * (b / a) - at_b * (a / b)) / (b - a)
 
 
-def _is_kink(
-    offsets: Sequence[float], changes: Sequence[np.ndarray], change: Callable[[float], np.ndarray]
-) -> bool:
+def _is_kink(offsets: Sequence[float], changes: Sequence[np.ndarray], near: Sequence[np.ndarray]) -> bool:
+    """`near` holds the changes at half of each offset, in the first half of the runs."""
     halves = [offset / 2 for offset in offsets]
-    near = list(map(change, halves))
     far = [each[: len(near[0])] for each in changes]
     disagreements = [_slopes(halves, near) - _slopes(offsets, far)]
     if offsets[0] == -offsets[1]:
@@ -126,38 +147,43 @@ def _is_kink(
 
 def by_random_directions(
     match: Match, parameters: Sequence[Parameter], sampling: Sampling, objective: Objective
-) -> list[Slope]:
+) -> list[GradientEstimate]:
     """Two more passes for any number of entries: each share of the runs moves them all, by random signs.
 
     The standard error includes the directions' randomness. An entry within a step of its range's end
     is differentiated a step inside.
     """
-    count = int(
-        np.clip(sampling.runs // _RUNS_PER_DIRECTION if sampling.runs > 1 else math.inf, *_DIRECTIONS)
-    )
-    share, random = (
-        sampling._replace(runs=math.ceil(sampling.runs / count)),
-        np.random.default_rng(sampling.seed),
-    )
+    directions = sampling.runs // _RUNS_PER_DIRECTION if sampling.runs > 1 else math.inf
+    count = int(np.clip(directions, *_DIRECTIONS))
+    share = sampling._replace(runs=math.ceil(sampling.runs / count))
+    random = np.random.default_rng(sampling.seed)
     steps = [_steps(each, match, sampling) for each in parameters]
     centres = [
-        np.clip(each.value, _domain(each).interval.low + step, _domain(each).interval.high - step)
+        np.clip(each.value, _range(each).interval.low + step, _range(each).interval.high - step)
         for each, step in zip(parameters, steps, strict=True)
     ]
-    regrets_at = _regrets_at(match, parameters, sampling)
+    all_signs = ([random.choice([-1.0, 1.0], step.shape) for step in steps] for _ in range(count))
+    to_play, to_sum = itertools.tee(all_signs)
 
-    def objective_at(signs: list[np.ndarray], own: Sampling) -> float:
-        values = [centre + sign * step for centre, sign, step in zip(centres, signs, steps, strict=True)]
-        return float(objective.terms(regrets_at(values, own)).mean())
+    def points() -> Iterator[tuple[list[np.ndarray], Sampling]]:
+        for direction, signs in enumerate(to_play):
+            for side in (1, -1):
+                values = [
+                    centre + side * sign * step
+                    for centre, sign, step in zip(centres, signs, steps, strict=True)
+                ]
+                yield values, share.fresh(direction)
 
-    totals, squares = [np.zeros(step.shape) for step in steps], 0.0
-    for direction in range(count):
-        signs, own = [random.choice([-1.0, 1.0], step.shape) for step in steps], share.fresh(direction)
-        rise = (objective_at(signs, own) - objective_at([-sign for sign in signs], own)) / 2
+    played = _regrets_at(match, parameters, sampling, points())
+    objectives = (float(objective.terms(regrets).mean()) for regrets in played)
+    totals = [np.zeros(step.shape) for step in steps]
+    squares = 0.0
+    for signs in to_sum:
+        rise = (next(objectives) - next(objectives)) / 2
         totals = [total + rise * sign for total, sign in zip(totals, signs, strict=True)]
         squares += rise**2
     return [
-        Slope(
+        GradientEstimate(
             total / count / step,
             np.sqrt(np.maximum(squares - total**2 / count, 0) / (count * (count - 1))) / step,
             "paired differences in random directions",

@@ -11,10 +11,9 @@ from jaxbandits.core.comparators import Comparator
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import one_of
 from jaxbandits.core.learner import Learner
-from jaxbandits.gradients.methods import METHODS, slopes_of
+from jaxbandits.gradients.methods import METHODS, estimate_gradients
 from jaxbandits.gradients.parameters import Match
-from jaxbandits.gradients.sampling import Sampling
-from jaxbandits.gradients.slopes import Slope
+from jaxbandits.gradients.sampling import GradientEstimate, Sampling
 from jaxbandits.results.statistics import mean_and_stderr
 
 
@@ -80,7 +79,7 @@ def regret_gradient(
     if is_exact := sampling.is_exact(match):
         sampling = sampling._replace(runs=1)
     regrets = sampling.regrets(match)
-    slopes = slopes_of(match, names, sampling, regrets, method, find_kinks=True)
+    slopes = estimate_gradients(match, names, sampling, regrets, method, find_kinks=True)
     value, value_stderr = mean_and_stderr(regrets)
     if is_exact:
         value_stderr = 0.0
@@ -92,4 +91,4 @@ def regret_gradient(
             name: entry if np.ndim(entry) else np.asarray(entry).item() for name, entry in entries.items()
         }
 
-    return Gradient(value, value_stderr, *map(column, Slope._fields))
+    return Gradient(value, value_stderr, *map(column, GradientEstimate._fields))

@@ -11,8 +11,9 @@ from jaxbandits.core.comparators import Comparator
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.core.learner import Learner
+from jaxbandits.engine.runner import Runner
 from jaxbandits.gradients.bridge import through_host
-from jaxbandits.gradients.methods import METHODS, slopes_of
+from jaxbandits.gradients.methods import METHODS, estimate_gradients
 from jaxbandits.gradients.parameters import Match
 from jaxbandits.gradients.sampling import Sampling
 
@@ -52,11 +53,14 @@ def expected_regret(
     def estimate(names: list[str], inputs: Any) -> tuple[float, dict[str, Any]]:
         values, seed = inputs
         match = template.at({name: value.astype(float) for name, value in values.items()})
-        own = sampling if seed is None else sampling._replace(seed=int(seed))
+        # A compiled caller comes here again and again, and the user's code may have changed in between.
+        own = sampling._replace(runner=Runner())
+        if seed is not None:
+            own = own._replace(seed=int(seed))
         if own.is_exact(match):
             own = own._replace(runs=1)
         regrets = own.regrets(match)
-        slopes = slopes_of(match, names, own, regrets, method)
+        slopes = estimate_gradients(match, names, own, regrets, method)
         return regrets.mean(), {name: slope.gradient for name, slope in slopes.items()}
 
     return through_host(estimate, traced, traced_seed)

@@ -8,15 +8,14 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.gradients import autodiff, differences
 from jaxbandits.gradients.objectives import MEAN, Objective
 from jaxbandits.gradients.parameters import Match
-from jaxbandits.gradients.sampling import Sampling
-from jaxbandits.gradients.slopes import Slope
+from jaxbandits.gradients.sampling import GradientEstimate, Sampling
 
 METHODS = ("auto", "autodiff", "differences")
 # Up to this many entries are differentiated one at a time.
 _MOST_FORWARD, _MOST_DIFFERENCES = 16, 32
 
 
-def slopes_of(
+def estimate_gradients(
     match: Match,
     names: Sequence[str],
     sampling: Sampling,
@@ -24,7 +23,7 @@ def slopes_of(
     method: str = "auto",
     objective: Objective = MEAN,
     find_kinks: bool = False,
-) -> dict[str, Slope]:
+) -> dict[str, GradientEstimate]:
     """The objective's derivatives, given the match's `regrets` under this sampling."""
     parameters = list(map(match.parameter, names))
     smooth = [each for each in parameters if each.is_smooth and method != "differences"]

@@ -22,7 +22,7 @@ class Parameter(NamedTuple):
     name: str
     value: np.ndarray
     # None if the field declares no range.
-    domain: FieldRange | None
+    range: FieldRange | None
     is_smooth: bool
 
 
@@ -72,7 +72,7 @@ class Match(NamedTuple):
     def _is_derived(self, name: str) -> bool:
         return any(not owner.__dataclass_fields__[field].init for owner, field in self._fields_along(name))
 
-    def _domain(self, name: str) -> FieldRange | None:
+    def _range(self, name: str) -> FieldRange | None:
         owner, field = self._field(name)
         return owner.range_of(field)
 
@@ -122,7 +122,7 @@ class Match(NamedTuple):
         # A change must pass smoothly round the whole loop, from play to feedback and back.
         is_declared = name.removeprefix(ENV) in (env if name.startswith(ENV) else learner)
         is_smooth = is_declared and "feedback" in learner and "actions" in env
-        return Parameter(name, np.asarray(self.leaves()[name], float), self._domain(name), is_smooth)
+        return Parameter(name, np.asarray(self.leaves()[name], float), self._range(name), is_smooth)
 
     def select(
         self, wrt: str | Sequence[str] | None, horizon: int, prefix: str = ""
@@ -135,15 +135,15 @@ class Match(NamedTuple):
         values = {name: known.get(name) if leaf is None else leaf for name, leaf in self.leaves().items()}
         values = {name: value for name, value in values.items() if not self._is_derived(name)}
         if wrt is None:
-            domains = {name: self._domain(name) for name, value in values.items() if value is not None}
+            ranges = {name: self._range(name) for name, value in values.items() if value is not None}
             wrt = [
                 name
-                for name, domain in domains.items()
-                if name.startswith(ENV) == bool(prefix) and not (domain and domain.is_indirect)
+                for name, allowed in ranges.items()
+                if name.startswith(ENV) == bool(prefix) and not (allowed and allowed.is_indirect)
             ]
             fixed = self.at({name: values[name] for name in wrt}, check=False)
             wrt = [name for name in wrt if not fixed._rule_against(name)]
-            wrt = [name for name in wrt if getattr(domains[name], "moves_best", False)] or wrt
+            wrt = [name for name in wrt if getattr(ranges[name], "moves_best", False)] or wrt
         elif isinstance(wrt, str) or not np.iterable(wrt):
             wrt = [wrt]
         names = list(

@@ -16,7 +16,7 @@ from jaxbandits.core.learner import Learner
 from jaxbandits.engine.precision import computing_in
 from jaxbandits.gradients.bridge import through_host
 from jaxbandits.gradients.coordinates import Coordinates
-from jaxbandits.gradients.methods import slopes_of
+from jaxbandits.gradients.methods import estimate_gradients
 from jaxbandits.gradients.objectives import Objective, objective_of
 from jaxbandits.gradients.outcome import Search, compare
 from jaxbandits.gradients.parameters import ENV, Match
@@ -62,15 +62,16 @@ def _search(
         return float((np.max if over == "worst" else np.mean)(list(map(objective, regrets))))
 
     # Dividing by the objective at the start makes a search the same in any units.
-    factor = direction / (abs(score(list(map(sampling.fresh(_STEP, 0).regrets, family)))) or 1)
+    factor = direction / (abs(score(sampling.fresh(_STEP, 0).regrets_of(family))) or 1)
 
     def evaluate(position: dict[str, Any], own: Sampling) -> tuple[float, dict[str, np.ndarray]]:
         values = decoded(position)
         matches = [match.at(values) for match in family]
-        regrets = list(map(own.regrets, matches))
+        regrets = own.regrets_of(matches)
         counted = [int(np.argmax(list(map(objective, regrets))))] if over == "worst" else range(len(family))
         slopes = [
-            slopes_of(matches[each], names, own, regrets[each], objective=objective) for each in counted
+            estimate_gradients(matches[each], names, own, regrets[each], objective=objective)
+            for each in counted
         ]
         gradients = {name: factor * np.mean([slope[name].gradient for slope in slopes], 0) for name in names}
         return factor * score(regrets), {
@@ -101,7 +102,7 @@ def _search(
             position = {name: each.encode(moved[name]) for name, each in coordinates.items()}
             report(1)
     found, check = [match.at(decoded(position)) for match in family], sampling.fresh(_CHECK)
-    before, after = (np.array(list(map(check.regrets, matches))) for matches in (family, found))
+    before, after = (np.array(check.regrets_of(matches)) for matches in (family, found))
     return Search(
         learner=found[0].learner,
         env=found[0].env if len(found) == 1 else tuple(match.env for match in found),

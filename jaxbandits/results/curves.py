@@ -1,4 +1,7 @@
-"""Reduces a stream of regret curves to what a result keeps."""
+"""Reduces the runs' records to what a result keeps.
+
+A run's curve is a column, with a row for each record of each checkpoint. Its last row is the final regret.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -36,7 +39,7 @@ class GroupSums(NamedTuple):
 
 
 def _group_moments(curves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of up to a group of runs, given as (checkpoints, runs)."""
+    """Of up to a group of runs, given as (rows, runs)."""
     size = curves.shape[1]
     if missing := 2 ** (size - 1).bit_length() - size:
         # Copies of the first run add nothing to the sums.
@@ -45,22 +48,22 @@ def _group_moments(curves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Reduced(NamedTuple):
-    """Whole groups of runs whose curves are not kept. The moments are (groups, checkpoints)."""
+    """Whole groups of runs whose curves are not kept. The moments are (groups, rows)."""
 
     final: np.ndarray
     means: np.ndarray
     squares: np.ndarray
 
 
-# Consecutive runs: their curves, as (checkpoints, runs), or what is needed of them.
-Block = np.ndarray | Reduced
+# Consecutive runs: their curves, as (rows, runs), or what is needed of them.
+Records = np.ndarray | Reduced
 
 
-def final_regrets(block: Block) -> np.ndarray:
+def final_regrets(block: Records) -> np.ndarray:
     return block.final if isinstance(block, Reduced) else block[-1]
 
 
-def compressed(blocks: Iterable[Block], first: int, kept: int) -> Iterator[Block]:
+def compressed(blocks: Iterable[Records], first: int, kept: int) -> Iterator[Records]:
     """The same runs, which start at run `first`, with each whole group after run `kept` reduced."""
     waiting: np.ndarray | None = None
     for block in blocks:
@@ -99,56 +102,51 @@ class Curves:
     # The arrays of `since`.
     SAVED = ("final", "kept", "mean", "squares", "unmerged")
 
-    def __init__(self, checkpoints: int, runs: int, kept: int) -> None:
-        self.final, self.kept = np.empty(runs), np.empty((kept, checkpoints))
+    def __init__(self, rows: int, runs: int, kept: int) -> None:
+        self.final = np.empty(runs)
+        self.kept = np.empty((kept, rows))
         self.seen = 0
-        self._merged, self._group = _Moments(0, *np.zeros((2, checkpoints))), np.empty((checkpoints, GROUP))
+        self._merged = _Moments(0, np.zeros(rows), np.zeros(rows))
+        # The runs of a group that is not yet whole.
+        self._unmerged = np.empty((rows, 0))
 
-    def add(self, block: Block) -> None:
+    def add(self, records: Records) -> None:
         """Take the next runs."""
-        final = final_regrets(block)
+        final = final_regrets(records)
         first, last = self.seen, self.seen + len(final)
         self.final[first:last] = final
-        if isinstance(block, Reduced):
-            for mean, squares in zip(block.means, block.squares, strict=True):
+        if isinstance(records, Reduced):
+            for mean, squares in zip(records.means, records.squares, strict=True):
                 self._merged = self._merged.joined(_Moments(GROUP, mean, squares))
-            self.seen = last
-            return
-        self.kept[first:last] = block[:, : len(self.kept[first:last])].T
-        while self.seen < last:
-            filled = self.seen - self._merged.size
-            part = block[:, self.seen - first :][:, : GROUP - filled]
-            self.seen += part.shape[1]
-            if part.shape[1] < GROUP:
-                self._group[:, filled : filled + part.shape[1]] = part
-                part = self._group
-            if self.seen == self._merged.size + GROUP:
-                self._merged = self._merged.joined(_Moments(GROUP, *_group_moments(part)))
+        else:
+            self.kept[first:last] = records[:, : len(self.kept[first:last])].T
+            waiting = np.hstack([self._unmerged, records]) if self._unmerged.size else records
+            while waiting.shape[1] >= GROUP:
+                self._merged = self._merged.joined(_Moments(GROUP, *_group_moments(waiting[:, :GROUP])))
+                waiting = waiting[:, GROUP:]
+            self._unmerged = waiting.copy()
+        self.seen = last
 
     def since(self, first: int) -> dict[str, np.ndarray]:
         """What `restore` needs to come here from `first` runs."""
-        last, (_, mean, squares) = self.seen, self._merged
-        unmerged = self._group[:, : last - self._merged.size].copy()
-        arrays = (self.final[first:last], self.kept[first:last], mean, squares, unmerged)
+        _, mean, squares = self._merged
+        arrays = (self.final[first : self.seen], self.kept[first : self.seen], mean, squares, self._unmerged)
         return dict(zip(self.SAVED, arrays, strict=True))
 
     def restore(self, saved: Mapping[str, np.ndarray]) -> None:
-        first, last, unmerged = self.seen, self.seen + len(saved["final"]), saved["unmerged"]
-        self.final[first:last], self.kept[first:last] = saved["final"], saved["kept"]
-        self._group[:, : unmerged.shape[1]] = unmerged
-        self.seen, self._merged = last, _Moments(last - unmerged.shape[1], saved["mean"], saved["squares"])
+        first, last = self.seen, self.seen + len(saved["final"])
+        self.final[first:last] = saved["final"]
+        self.kept[first:last] = saved["kept"]
+        self._unmerged = saved["unmerged"]
+        self._merged = _Moments(last - self._unmerged.shape[1], saved["mean"], saved["squares"])
+        self.seen = last
 
-    def _moments(self) -> _Moments:
-        if not (size := self.seen - self._merged.size):
-            return self._merged
-        return self._merged.joined(_Moments(size, *_group_moments(self._group[:, :size])))
-
-    @property
-    def mean(self) -> np.ndarray:
-        return self._moments().mean
-
-    @property
-    def stderr(self) -> np.ndarray:
-        """The standard error of the mean; NaN for a single run."""
-        runs, _, squares = self._moments()
-        return np.sqrt(squares / (runs * (runs - 1))) if runs > 1 else np.full_like(squares, np.nan)
+    def mean_and_stderr(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of each row, over the runs so far. The standard error of a single run is NaN."""
+        moments = self._merged
+        if self._unmerged.size:
+            moments = moments.joined(_Moments(self._unmerged.shape[1], *_group_moments(self._unmerged)))
+        runs, mean, squares = moments
+        if runs == 1:
+            return mean, np.full_like(mean, np.nan)
+        return mean, np.sqrt(squares / (runs * (runs - 1)))

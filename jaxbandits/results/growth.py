@@ -47,9 +47,12 @@ class Growth:
         regret is well above zero at every horizon.
         """
         statistics.check_levels("confidence", [confidence])
-        runs = min(each.data.sizes["run"] for each in self.results)
-        regrets = np.stack([each.data["final_regret"].values[:, :runs] for each in self.results], 1)
-        rows = [statistics.exponent_with_interval(self.horizons, own, confidence) for own in regrets]
+        by_horizon = [each.final_regrets() for each in self.results]
+        rows = []
+        for label in by_horizon[0]:
+            runs = min(len(each[label]) for each in by_horizon)
+            regrets = np.stack([each[label][:runs] for each in by_horizon])
+            rows.append(statistics.exponent_with_interval(self.horizons, regrets, confidence))
         return pd.DataFrame(rows, self.results[0].data.get_index("learner"), ["exponent", "low", "high"])
 
     def plot(self, ax: Axes | None = None, references: References | None = None) -> Axes:

@@ -1,80 +1,87 @@
 """The variables and attributes of a result. `docs/results.md` describes them for readers."""
 
-import json
-import platform
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import jax
-import jaxlib
-import llvmlite
 import numpy as np
 import xarray as xr
 
 from jaxbandits.results.curves import Curves
 from jaxbandits.results.storage import FORMAT_VERSION
-from jaxbandits.version import __version__
+
+DIMENSIONS = ("learner", "run", "kept_run", "t")
+REGRET_VARIABLES = ("final_regret", "mean_regret", "stderr", "curves")
 
 
-class Study(NamedTuple):
-    """What all the learners of a study share."""
+class Quantity(NamedTuple):
+    """What is recorded beside regret."""
 
-    environment: dict[str, Any]
-    units: str
-    comparator: str
-    horizon: int
-    runs: int
-    seed: int
-    checkpoints: np.ndarray
-
-    def attributes(self) -> dict[str, Any]:
-        return {
-            "environment": json.dumps(self.environment),
-            "values": self.units,
-            "comparator": self.comparator,
-            "horizon": self.horizon,
-            "runs": self.runs,
-            "seed": np.uint64(self.seed),
-        }
+    name: str
+    shape: Sequence[int]
+    dims: Sequence[str]
 
 
-class Entry(NamedTuple):
-    """How one learner was run."""
+def quantity_variables(name: str) -> tuple[str, str, str]:
+    """The names of a quantity's mean, its standard error, and its kept curves."""
+    return name, f"{name}_stderr", f"{name}_curves"
 
-    label: str
-    hyperparameters: dict[str, Any]
+
+def records_per_checkpoint(quantities: Sequence[Quantity]) -> int:
+    return 1 + sum(math.prod(quantity.shape) for quantity in quantities)
+
+
+class LearnerFacts(NamedTuple):
+    """How one learner was run. Each field is a variable of the result."""
+
+    # As JSON.
+    hyperparameters: str
     horizon_tuned: bool
     backend: str
     backend_reason: str
     device: str
     precision: str
 
-    def variables(self) -> dict[str, Any]:
-        variables = self._asdict() | {"hyperparameters": json.dumps(self.hyperparameters)}
-        del variables["label"]
-        return variables
+
+def _stacked(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Those of a learner with fewer runs than another end in NaN."""
+    stacked = np.full((len(arrays), max(map(len, arrays)), *arrays[0].shape[1:]), np.nan)
+    for row, array in zip(stacked, arrays, strict=True):
+        row[: len(array)] = array
+    return stacked
 
 
-def library_versions() -> dict[str, str]:
-    libraries = {library.__name__: library.__version__ for library in (jax, jaxlib, llvmlite, np, xr)}
-    return {"jaxbandits": __version__, "python": platform.python_version()} | libraries
-
-
-def assemble(study: Study, finished: Sequence[tuple[Entry, Curves]], failures: Sequence[str]) -> xr.Dataset:
-    entries, curves = zip(*finished, strict=True)
-    rows = [entry.variables() for entry in entries]
-    variables = {
-        "final_regret": (("learner", "run"), np.stack([each.final for each in curves])),
-        "mean_regret": (("learner", "t"), np.stack([each.mean for each in curves])),
-        "stderr": (("learner", "t"), np.stack([each.stderr for each in curves])),
-        "curves": (("learner", "kept_run", "t"), np.stack([each.kept for each in curves])),
-    } | {name: (("learner",), np.array([row[name] for row in rows])) for name in rows[0]}
-    attributes = {"format_version": FORMAT_VERSION} | study.attributes()
-    attributes |= {
-        "failures": json.dumps(list(failures)),
-        "machine": platform.machine(),
-        "versions": json.dumps(library_versions()),
+def assemble(
+    attributes: Mapping[str, Any],
+    checkpoints: Sequence[int],
+    quantities: Sequence[Quantity],
+    learners: Mapping[str, tuple[LearnerFacts, Curves]],
+) -> xr.Dataset:
+    facts, curves = zip(*learners.values(), strict=True)
+    moments = np.array([each.mean_and_stderr() for each in curves])
+    kept = _stacked([each.kept[: each.seen] for each in curves])
+    # The last axis of each holds a checkpoint's records: the quantities' entries, and then the regret.
+    by_record = [
+        array.reshape(*array.shape[:-1], len(checkpoints), records_per_checkpoint(quantities))
+        for array in (moments[:, 0], moments[:, 1], kept)
+    ]
+    leading_dims = [("learner", "t"), ("learner", "t"), ("learner", "kept_run", "t")]
+    variables: dict[str, Any] = {
+        "final_regret": (("learner", "run"), _stacked([each.final[: each.seen] for each in curves]))
     }
-    return xr.Dataset(
-        variables, {"learner": [entry.label for entry in entries], "t": study.checkpoints}, attributes
-    )
+    for name, dims, array in zip(REGRET_VARIABLES[1:], leading_dims, by_record, strict=True):
+        variables[name] = dims, np.ascontiguousarray(array[..., -1])
+    for name, column in zip(LearnerFacts._fields, zip(*facts, strict=True), strict=True):
+        variables[name] = ("learner",), np.array(column)
+    coordinates: dict[str, Any] = {"learner": list(learners), "t": np.array(checkpoints, np.int64)}
+    first = 0
+    for quantity in quantities:
+        stop = first + math.prod(quantity.shape)
+        for name, dims, array in zip(quantity_variables(quantity.name), leading_dims, by_record, strict=True):
+            variables[name] = (
+                (*dims, *quantity.dims),
+                array[..., first:stop].reshape(*array.shape[:-1], *quantity.shape),
+            )
+        coordinates |= {dim: np.arange(size) for dim, size in zip(quantity.dims, quantity.shape, strict=True)}
+        first = stop
+    return xr.Dataset(variables, coordinates, {"format_version": FORMAT_VERSION, **attributes})

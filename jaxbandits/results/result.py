@@ -32,6 +32,16 @@ class Result:
 
     data: xr.Dataset
 
+    @property
+    def is_finished(self) -> bool:
+        """False for the runs so far of a study that was stopped. Its learners may have unequal numbers."""
+        return "unfinished" not in self.data.attrs
+
+    def final_regrets(self) -> dict[str, np.ndarray]:
+        """Each learner's, in its finished runs."""
+        rows = zip(self.data["learner"].values.tolist(), self.data["final_regret"].values, strict=True)
+        return {label: row if self.is_finished else row[~np.isnan(row)] for label, row in rows}
+
     def summary(
         self,
         quantiles: Sequence[float] = (0.5, 0.9, 0.99, 0.999),
@@ -47,7 +57,9 @@ class Result:
         statistics.check_levels("confidence", [confidence])
         last = self.data.isel(t=-1)
         table = {"mean": last["mean_regret"].values, "stderr": last["stderr"].values}
-        ordered = np.sort(self.data["final_regret"].values, axis=1)
+        ordered = [np.sort(runs) for runs in self.final_regrets().values()]
+        if not self.is_finished:
+            table["finished_runs"] = np.array(list(map(len, ordered)))
         for name, levels, estimate in (
             ("q", statistics.check_levels("quantiles", quantiles), statistics.quantile_with_interval),
             ("cvar", statistics.check_levels("cvar", cvar), statistics.cvar_with_interval),
@@ -66,17 +78,16 @@ class Result:
         """
         statistics.check_levels("confidence", [confidence])
         one_of("The baseline", baseline, self.hyperparameters)
-        final = self.data["final_regret"]
-        if len(final) == 1:
+        others = self.final_regrets()
+        reference = others.pop(baseline)
+        if not others:
             raise InputError(f"There is no other learner to compare with {baseline!r}.")
-        others = final.drop_sel(learner=baseline)
-        rows = [
-            (*statistics.mean_with_interval(differences, confidence), (differences < 0).mean())
-            for differences in others.values - final.sel(learner=baseline).values
-        ]
-        return pd.DataFrame(
-            rows, others.get_index("learner"), ["difference", "stderr", "low", "high", "wins"]
-        )
+        rows = []
+        for own in others.values():
+            differences = own[: len(reference)] - reference[: len(own)]
+            rows.append((*statistics.mean_with_interval(differences, confidence), (differences < 0).mean()))
+        columns = ["difference", "stderr", "low", "high", "wins"]
+        return pd.DataFrame(rows, pd.Index(others, name="learner"), columns)
 
     @property
     def hyperparameters(self) -> dict[str, dict[str, Any]]:
@@ -116,7 +127,13 @@ class Result:
         runs = f"{study['runs']:,} run{'s' * (int(study['runs']) > 1)}"
         heading = f"Regret after {study['horizon']:,} rounds, over {runs} (comparator: {study['comparator']})"
         table = self.summary()[["mean", "stderr", "q50", "q90", "q99", "q99.9"]].dropna(axis=1)
-        return heading, table, [*json.loads(study["failures"]), *self._fallbacks()]
+        return heading, table, self.notes()
+
+    def notes(self) -> list[str]:
+        """What is printed under the table: unfinished runs, failures and fall-backs."""
+        study = self.data.attrs
+        unfinished = [] if self.is_finished else [study["unfinished"]]
+        return [*unfinished, *json.loads(study["failures"]), *self._fallbacks()]
 
     def _fallbacks(self) -> list[str]:
         """A line for each reason why learners left the fastest path."""
@@ -140,8 +157,3 @@ def _plots() -> Any:
     from jaxbandits.results import plots  # matplotlib is slow to import
 
     return plots
-
-
-def load(path: str | os.PathLike[str]) -> Result:
-    """Read a saved result, from its file or from the folder that holds `result.nc`."""
-    return Result(storage.read(path))

@@ -1,10 +1,14 @@
 """Results on disk: NetCDF 4, written atomically."""
 
+import json
 import os
 import tempfile
 import uuid
 import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import h5netcdf
 import numpy as np
@@ -28,14 +32,30 @@ def _checksum(variable: xr.Variable) -> str:
     return f"{zlib.crc32(content):08x}"
 
 
-def write(data: xr.Dataset, path: str | os.PathLike[str]) -> None:
+def _groups(data: xr.Dataset, group: str) -> dict[str, xr.Dataset]:
+    """In a group of their own, the checksums are not among the data that plain xarray opens."""
+    checksums = xr.Dataset(attrs={name: _checksum(variable) for name, variable in data.variables.items()})
+    return {group: data, group + _CHECKSUMS: checksums}
+
+
+def _write_groups(groups: Mapping[str, xr.Dataset], path: str | os.PathLike[str]) -> None:
     if Path(path).is_dir():
         raise InputError(f"{path} is a folder. Name a file, such as {Path(path) / RESULT_FILE}.")
-    # In a group of their own, the checksums are not among the data that plain xarray opens.
-    checksums = xr.Dataset(attrs={name: _checksum(variable) for name, variable in data.variables.items()})
-    tree = xr.DataTree.from_dict({"/": data, _CHECKSUMS: checksums})
     # Serialising in memory leaves a full disk to Python's file errors; HDF5 can crash on one.
-    write_atomically(tree.to_netcdf(engine="h5netcdf"), path)
+    write_atomically(xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf"), path)
+
+
+def write(data: xr.Dataset, path: str | os.PathLike[str]) -> None:
+    _write_groups(_groups(data, "/"), path)
+
+
+def write_grid(
+    description: Mapping[str, Any], cells: Sequence[xr.Dataset], path: str | os.PathLike[str]
+) -> None:
+    groups = {"/": xr.Dataset(attrs={"grid": json.dumps(description)})}
+    for number, data in enumerate(cells):
+        groups |= _groups(data, f"/cell-{number}/")
+    _write_groups(groups, path)
 
 
 def write_atomically(content: bytes | memoryview, path: str | os.PathLike[str]) -> None:
@@ -53,18 +73,33 @@ def write_atomically(content: bytes | memoryview, path: str | os.PathLike[str]) 
         partial.unlink(missing_ok=True)
 
 
-def read(path: str | os.PathLike[str]) -> xr.Dataset:
-    file = Path(path) / RESULT_FILE if Path(path).is_dir() else Path(path)
+@contextmanager
+def _reading(file: Path) -> Iterator[h5netcdf.File]:
     if not file.exists():
         raise FileNotFoundError(f"There is no result at {file}.")
     try:
-        data = xr.load_dataset(file, engine="h5netcdf")
         with h5netcdf.File(file) as stored:
-            checksums = dict(stored[_CHECKSUMS].attrs) if _CHECKSUMS in stored.groups else {}
+            yield stored
     except PermissionError:
         raise
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise DamagedResult(f"{file} is not a jaxbandits result, or is damaged: {error}") from None
+
+
+def read_grid(file: Path) -> tuple[dict[str, Any], list[xr.Dataset]] | None:
+    """What `write_grid` was given, or None if the file holds no grid."""
+    with _reading(file) as stored:
+        if "grid" not in stored.attrs:
+            return None
+        description = json.loads(stored.attrs["grid"])
+    return description, [read(file, f"cell-{number}") for number in range(len(description["cells"]))]
+
+
+def read(file: Path, group: str | None = None) -> xr.Dataset:
+    with _reading(file) as stored:
+        data = xr.load_dataset(file, engine="h5netcdf", group=group)
+        groups = (stored[group] if group else stored).groups
+        checksums = dict(groups[_CHECKSUMS].attrs) if _CHECKSUMS in groups else {}
     version = data.attrs.get("format_version")
     if version is None or "final_regret" not in data:
         raise InputError(f"{file} is NetCDF, but not a jaxbandits result.")

@@ -1,6 +1,7 @@
 """Plays one run of a finished study again, on the back end that played it, and keeps every round."""
 
 import json
+from typing import Any
 
 import numpy as np
 
@@ -9,11 +10,10 @@ from jaxbandits.core.comparators import comparator_named
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Learner
-from jaxbandits.core.module import describe, in_precision
+from jaxbandits.core.module import describe
 from jaxbandits.engine.backends.choice import Request
 from jaxbandits.engine.game import Game
-from jaxbandits.engine.precision import computing_in
-from jaxbandits.engine.recording import recorded_run
+from jaxbandits.engine.history import recorded_run
 from jaxbandits.results.history import History
 from jaxbandits.results.result import Result
 
@@ -34,21 +34,22 @@ def examine(
         (100, 2)
     """
     study = result.data.attrs
-    if json.dumps(describe(env)) != study["environment"]:
+    if not _has_fields(study["environment"], describe(env)):
         raise InputError(f"The study was not run on {env!r}. Its environment is in result.data.attrs.")
     horizon = int(study["horizon"])
     game = Game.of(learner, env, horizon, comparator_named(study["comparator"]))
-    matches = result.data["hyperparameters"].values == json.dumps(describe(game.learner, whole=True))
+    fields = describe(game.learner, whole=True)
+    matches = np.array([_has_fields(stored, fields) for stored in result.data["hyperparameters"].values])
     if not matches.any():
         raise InputError(
             f"{learner!r} is not among the study's learners: {', '.join(result.hyperparameters)}."
         )
     row = result.data.isel(learner=matches.argmax())
-    label, final, precision = row["learner"].item(), row["final_regret"].values, row["precision"].item()
+    label, precision = row["learner"].item(), row["precision"].item()
+    final = result.final_regrets()[label]
     run = int(final.argmax()) if run is None else whole_number("run", run, 0, len(final) - 1)
     request = Request.of("auto", device).continuing(row["backend"].item(), row["device"].item())
-    with computing_in(precision):
-        played = recorded_run(in_precision(game, precision), request, precision, int(study["seed"]), run)
+    played = recorded_run(game, request, precision, int(study["seed"]), run)
     regret = np.asarray(played.regret)
     if not np.isclose(regret[-1], final[run], rtol=1e-6, atol=1e-9 * abs(regret).max()):
         raise InputError(
@@ -56,3 +57,16 @@ def examine(
             f"The code, the processor or a library has changed. The study used {study['versions']}."
         )
     return History(label, run, regret, np.asarray(played.actions), played.feedback, played.info)
+
+
+def _has_fields(stored: str, fields: Any) -> bool:
+    """Whether a description in JSON has these fields. One from release 0.1.0 holds derived data too."""
+
+    def has(stored: Any, fields: Any) -> bool:
+        if isinstance(fields, dict) and isinstance(stored, dict):
+            return all(name in stored and has(stored[name], field) for name, field in fields.items())
+        if isinstance(fields, list) and isinstance(stored, list) and len(fields) == len(stored):
+            return stored == fields or all(map(has, stored, fields))
+        return json.dumps(stored) == json.dumps(fields)
+
+    return has(json.loads(stored), fields)

@@ -9,6 +9,7 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.core.streams import Draws, run_key_data, seed_key_data
 from jaxbandits.engine.devices import on_host
 from jaxbandits.engine.game import Game
+from jaxbandits.results.grid import Grid
 from jaxbandits.results.result import Result
 
 
@@ -20,9 +21,12 @@ class Failure(NamedTuple):
     round: int
     # What the environment may have done to cause it.
     hint: str = ""
+    # Its coordinates, in a grid.
+    cell: str = ""
 
     def __str__(self) -> str:
-        return f"{self.learner} failed numerically in run {self.run}, round {self.round}"
+        where = f", at {self.cell}" if self.cell else ""
+        return f"{self.learner} failed numerically in run {self.run}, round {self.round}{where}"
 
 
 def refuse_drawn_instance(game: Game, seed: int, run: int) -> None:
@@ -37,7 +41,7 @@ def refuse_drawn_instance(game: Game, seed: int, run: int) -> None:
 class NumericalError(ArithmeticError):
     """Some run went wrong. `result` holds the learners that had no failure, or is None."""
 
-    def __init__(self, failures: Sequence[Failure], result: Result | None) -> None:
+    def __init__(self, failures: Sequence[Failure], result: Result | Grid | None) -> None:
         super().__init__(failures, result)
         self.failures, self.result = failures, result
 

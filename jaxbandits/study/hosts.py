@@ -7,17 +7,17 @@ the store lets one wait hours for a slower peer. JAX ends them all if one stops 
 import itertools
 import json
 import math
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
-from jax._src.distributed import global_state
 
 from jaxbandits.core.errors import InputError
-from jaxbandits.engine.runner import RunFailed
-from jaxbandits.results.archive import packed, unpacked
-from jaxbandits.results.curves import GROUP, Block, Reduced, compressed
+from jaxbandits.engine.runner import FailedRun, Job, Report, Runner, spans_by_group
+from jaxbandits.results.curves import GROUP, Records, Reduced, compressed
+from jaxbandits.results.folder import packed, unpacked
 
 # In each turn, every process plays one share. A study aims at this many turns, and at shares within these
 # sizes. A share is larger if it takes more runs to fill a host.
@@ -35,7 +35,9 @@ def is_leader() -> bool:
 
 
 def _store() -> Any:
-    """JAX has no public name for it."""
+    """JAX has no public name for it, so a process that runs alone never imports it."""
+    from jax._src.distributed import global_state
+
     return global_state.client
 
 
@@ -83,25 +85,17 @@ def each_from_leader(make: Callable[[], Iterable[bytes]]) -> Iterator[bytes]:
     return iter(lambda: from_leader(lambda: next(items, None)), None)
 
 
-def require_agreement(facts: dict[str, Any]) -> None:
+def require_agreement(describe: Callable[[], dict[str, Any]]) -> None:
     """Refuse, on every process, unless all are about to run the same study."""
     if jax.process_count() == 1:
         return
     key = next(_exchanges)
-    _put(f"{key}/{jax.process_index()}", json.dumps(facts).encode())
+    _put(f"{key}/{jax.process_index()}", json.dumps(describe()).encode())
     first, *others = (json.loads(_get(f"{key}/{process}")) for process in range(jax.process_count()))
     for process, theirs in enumerate(others, 1):
         for name in first | theirs:
             if first.get(name) != theirs.get(name):
                 raise InputError(f"Processes 0 and {process} were given different studies: {name} differs.")
-
-
-class Sharing(NamedTuple):
-    # The runs that give each of a host's workers one full block, and the runs in a tile.
-    capacity: int
-    width: int
-    # Runs below this keep their curves.
-    kept: int
 
 
 def shares_of(runs: range, processes: int, capacity: int, width: int) -> list[range]:
@@ -118,43 +112,71 @@ def shares_of(runs: range, processes: int, capacity: int, width: int) -> list[ra
     return list(itertools.starmap(range, itertools.pairwise(edges)))
 
 
+def _plan_shares(runner: Runner, jobs: Sequence[Job]) -> list[list[tuple[int, int, int]]]:
+    """Each share lists jobs, with the first run and the end of their parts."""
+    shares = []
+    for group, spans in spans_by_group(jobs).items():
+        lanes = range(spans[0].first_lane, spans[-1].lanes.stop)
+        capacity = group.backend.capacity(runner.threads, runner.block_size)
+        for share in shares_of(lanes, jax.process_count(), capacity, group.backend.width):
+            parts = [span.within(share) for span in spans]
+            shares.append([(part.job, part.runs.start, part.runs.stop) for part in parts if part.runs])
+    return shares
+
+
 def shared_out(
-    play: Callable[[range], Generator[Block, None, None]],
-    runs: range,
-    sharing: Sharing,
-    report: Callable[[int], None],
-) -> Generator[Block, None, None]:
-    """The blocks of `runs` in order, whoever played them. `report` is told of runs played elsewhere."""
-    if not runs:
+    runner: Runner, jobs: Sequence[Job], report: Callable[[int], None]
+) -> Generator[Report, None, None]:
+    """What `runner.play` gives, whichever process played the runs."""
+    processes, own = jax.process_count(), jax.process_index()
+    if processes == 1:
+        yield from runner.play(jobs, report)
         return
-    if jax.process_count() == 1:
-        yield from play(runs)
-        return
-    key, processes, own = next(_exchanges), jax.process_count(), jax.process_index()
+    key = next(_exchanges)
     # Hosts may differ in their cores and free memory, but must cut the runs alike.
-    capacity, width, kept = from_leader(lambda: sharing)
-    shares = shares_of(runs, processes, capacity, width)
-    for place, share in enumerate(shares):
-        if place % processes == 0 and (mine := place + own) < len(shares):
-            _put(f"{key}/{mine}", _played(play, shares[mine], kept))
+    shares = from_leader(lambda: _plan_shares(runner, jobs))
+    failed: set[int] = set()
+    for number, share in enumerate(shares):
+        mine = number + own
+        if number % processes == 0 and mine < len(shares):
+            parts = {
+                job: jobs[job]._replace(runs=range(*ends)) for job, *ends in shares[mine] if job not in failed
+            }
+            _put(f"{key}/{mine}", _played(runner, parts, report))
             # Every process has read a turn's shares before it can add to the next.
             if mine >= 2 * processes:
                 _store().key_value_delete(f"jaxbandits/{key}/{mine - 2 * processes}")
-        arrays = unpacked(_get(f"{key}/{place}"))
-        if "failure" in arrays:
-            raise RunFailed(*arrays["failure"].tolist())
-        report(len(share) * (place % processes != own))
-        for _, names in itertools.groupby(arrays, lambda name: name.split()[0]):
-            parts = [arrays[name] for name in names]
-            yield Reduced(*parts) if len(parts) > 1 else parts[0]
+        for job, records in _reports_in(_get(f"{key}/{number}")):
+            if job not in failed:
+                if isinstance(records, FailedRun):
+                    failed.add(job)
+                yield job, records
+        if number % processes != own:
+            report(sum((stop - first) * jobs[job].checkpoints[-1] for job, first, stop in share))
 
 
-def _played(play: Callable[[range], Generator[Block, None, None]], share: range, kept: int) -> bytes:
-    try:
-        with closing(play(share)) as blocks:
-            pieces = enumerate(map(jax.tree.leaves, compressed(blocks, share.start, kept)))
-            return packed(
-                {f"{number} {place}": part for number, parts in pieces for place, part in enumerate(parts)}
-            )
-    except RunFailed as failed:
-        return packed({"failure": [failed.run, failed.round]})
+def _played(runner: Runner, jobs: dict[int, Job], report: Callable[[int], None]) -> bytes:
+    """Each array is named by its job, its piece of that job's runs, and its place in the piece."""
+    numbers = list(jobs)
+    records: dict[int, list[Records]] = defaultdict(list)
+    arrays: dict[str, Any] = {}
+    with closing(runner.play(list(jobs.values()), report)) as reports:
+        for index, outcome in reports:
+            if isinstance(outcome, FailedRun):
+                arrays[f"{numbers[index]} failure 0"] = outcome
+            else:
+                records[numbers[index]].append(outcome)
+    for number, job in jobs.items():
+        for piece, parts in enumerate(compressed(records[number], job.runs.start, job.kept)):
+            arrays |= {f"{number} {piece} {place}": part for place, part in enumerate(jax.tree.leaves(parts))}
+    return packed(arrays)
+
+
+def _reports_in(content: bytes) -> Iterator[Report]:
+    arrays = unpacked(content)
+    for (job, piece), names in itertools.groupby(arrays, lambda name: name.split()[:2]):
+        parts = [arrays[name] for name in names]
+        if piece == "failure":
+            yield int(job), FailedRun(*parts[0].tolist())
+        else:
+            yield int(job), Reduced(*parts) if len(parts) > 1 else parts[0]

@@ -7,11 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandits.core.comparators import Comparator
-from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.learner import Learner
-from jaxbandits.engine.game import Game
 
 Learners = Learner | Sequence["Learners"] | Mapping[str, "Learners"]
 
@@ -41,23 +38,24 @@ def sweep(learner: Learner, **axes: Iterable[Any]) -> dict[str, Learner]:
 
 def labelled(learners: Learners) -> dict[str, Learner]:
     """One learner, or any nesting of lists and dictionaries of them, as a dictionary with distinct labels."""
-    lineup: dict[str, Learner] = {}
+    by_label: dict[str, Learner] = {}
     repeats: Counter[str] = Counter()
     for label, learner in _pairs(learners):
         unique = label
-        while unique in lineup:
+        while unique in by_label:
             repeats[label] += 1
             unique = f"{label} #{repeats[label] + 1}"
-        lineup[unique] = learner
-    if not lineup:
+        by_label[unique] = learner
+    if not by_label:
         raise InputError("learners is empty. Pass at least one, such as jb.bandits.Exp3().")
-    return lineup
+    return by_label
 
 
-def require_fit(learners: Learners, env: Environment, horizon: int, comparator: Comparator | None) -> None:
-    """Raise `InputError` for a learner that cannot play here, before anything is stored or run."""
-    for learner in labelled(learners).values():
-        Game.of(learner, env, horizon, comparator)
+def labelled_by_class(learners: Learners) -> dict[str, Learner]:
+    """Like `labelled`, with labels that leave out the fields, which may differ between a grid's cells."""
+    if isinstance(learners, Mapping):
+        return labelled(learners)
+    return labelled([{type(learner).__name__: learner} for learner in labelled(learners).values()])
 
 
 def _pairs(learners: Any) -> list[tuple[str, Learner]]:

@@ -1,30 +1,19 @@
 """A study: several learners, one environment, many runs."""
 
 import os
-from collections.abc import Sequence, Sized
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from typing import Any
 
-import numpy as np
-
-from jaxbandits.core.checks import whole_number
 from jaxbandits.core.comparators import Comparator
 from jaxbandits.core.environment import Environment
-from jaxbandits.core.errors import InputError, one_of
-from jaxbandits.core.module import describe
-from jaxbandits.core.streams import seed_key_data
-from jaxbandits.engine.backends.choice import Request
-from jaxbandits.engine.precision import PRECISIONS
-from jaxbandits.engine.runner import available_cores
-from jaxbandits.results.folder import Folder
-from jaxbandits.results.layout import Study
 from jaxbandits.results.result import Result
 from jaxbandits.study import hosts
-from jaxbandits.study.learners import Learners, labelled, require_fit
-from jaxbandits.study.runner import Conductor
-from jaxbandits.study.stopping import until_precise
-
-MAX_RUNS = 10**9
-MAX_CHECKPOINTS = 10_000
+from jaxbandits.study.arguments import Options, Study
+from jaxbandits.study.failures import NumericalError
+from jaxbandits.study.learners import Learners
+from jaxbandits.study.runner import StudyRunner
+from jaxbandits.study.store import locked
 
 
 def simulate(
@@ -38,6 +27,7 @@ def simulate(
     device: str = "auto",
     comparator: Comparator | None = None,
     checkpoints: Sequence[int] | None = None,
+    record: Mapping[str, Any] | None = None,
     keep_curves: int = 100,
     precision: str = "auto",
     out: str | os.PathLike[str] | None = None,
@@ -64,6 +54,8 @@ def simulate(
         comparator: "static", "dynamic", `Switches(count)` or `Fixed(play)`; by default the environment's.
         checkpoints: The rounds at which regret is recorded, beside the last. By default there are 100
             evenly spaced ones, and five per decade before those.
+        record: Other quantities to measure at the checkpoints, by name. Each is one of `jb.metrics`, or a
+            function from a `jb.metrics.Step` to an array.
         keep_curves: How many runs keep their whole curve. All keep their final regret.
         precision: "float32", "float64" or "auto". float32 is refused where it would be inaccurate.
         out: A folder for `result.nc`, and for finished blocks as the study goes. The same call resumes
@@ -85,50 +77,27 @@ def simulate(
         >>> result.data["final_regret"].shape
         (2, 1000)
     """
-    horizon, runs = whole_number("horizon", horizon, 1), whole_number("runs", runs, 1, MAX_RUNS)
-    seed_key_data(seed)
-    rounds, lineup = _checkpoints(checkpoints, horizon), labelled(learners)
-    one_of("precision", precision, PRECISIONS)
-    conductor = Conductor(
-        lineup,
-        env,
-        comparator,
-        Request.of(backend, device),
-        precision,
-        whole_number("keep_curves", keep_curves, 0),
-        available_cores() if threads is None else whole_number("threads", threads, 1, 4096),
-        None if block_size is None else whole_number("block_size", block_size, 1),
-        progress,
-        is_stored=out is not None,
+    options = Options(
+        runs=runs,
+        seed=seed,
+        backend=backend,
+        device=device,
+        comparator=comparator,
+        checkpoints=checkpoints,
+        record=record,
+        keep_curves=keep_curves,
+        precision=precision,
+        progress=progress,
+        threads=threads,
+        block_size=block_size,
+        until_stderr=until_stderr,
+        max_runs=max_runs,
     )
-    if out is not None or not isinstance(env, Environment):
-        require_fit(lineup, env, horizon, comparator)
-    study = Study(
-        describe(env), env.units.kind, str(comparator or env.comparator), horizon, runs, int(seed), rounds
-    )
-    with ExitStack() as locks:
-
-        def open_folder() -> int:
-            conductor.folder = None if out is None else locks.enter_context(Folder.locked(out))
-            return conductor.folder.finished_runs if conductor.folder else 0
-
-        finished_runs = hosts.from_leader(open_folder)
-        if until_stderr is None:
-            return conductor.play(study)
-        return until_precise(
-            lambda runs: conductor.play(study._replace(runs=runs)),
-            max(runs, finished_runs),
-            until_stderr,
-            whole_number("max_runs", max_runs, 1, MAX_RUNS),
-        )
-
-
-def _checkpoints(asked: Sequence[int] | None, horizon: int) -> np.ndarray:
-    if asked is None:
-        even = np.ceil(np.arange(1, 101) * horizon / 100)
-        return np.union1d(even, np.round(10 ** np.arange(0, np.log10(even[0]), 0.2))).astype(np.int64)
-    if not isinstance(asked, Sized) or len(asked) > MAX_CHECKPOINTS:
-        raise InputError(
-            f"checkpoints must be a list of at most {MAX_CHECKPOINTS:,} rounds, such as [10, 100]."
-        )
-    return np.unique([horizon, *(whole_number("Each of checkpoints", t, 1, horizon) for t in asked)])
+    runner = StudyRunner([Study.of(learners, env, horizon, checkpoints, out)], options)
+    with ExitStack() as stack:
+        if out is not None:
+            hosts.from_leader(lambda: stack.enter_context(locked(out)))
+        ((result, failures),) = runner.play()
+    if failures or result is None:
+        raise NumericalError(failures, result)
+    return result

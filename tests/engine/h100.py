@@ -13,9 +13,8 @@ from jax.experimental import topologies
 
 import jaxbandits as jb
 from jaxbandits.engine.backends import xla
-from jaxbandits.engine.backends.interface import Form
 from jaxbandits.engine.precision import choose_precision, computing_in
-from tests.engine.test_accelerators import ARMS, game_of
+from tests.engine.test_accelerators import ARMS, key_of
 
 H100 = """
 platform_name: "CUDA"
@@ -53,12 +52,12 @@ def steps_of(listing):
 def cost_of(learner, env, device, options):
     precision = choose_precision("auto", learner, env, 200)
     with computing_in(precision), tempfile.TemporaryDirectory() as folder:
-        form = Form.of(game_of(learner, env, precision), precision)
-        widths = xla.tile_widths(form, xla.TUNINGS["gpu"]._replace(options=options), device)
-        lowered = xla.trace_tile(form, widths[-1], device)[1].lower()
+        key = key_of(learner, env, precision)
+        widths = xla.tile_widths(key, xla.TUNINGS["gpu"]._replace(options=options), device)
+        lowered = xla.trace_tile(key, widths[-1], device)[1].lower()
         program = lowered.compile(dict(options) | {"xla_dump_to": folder})
         listing = next(Path(folder).glob("*thunk_sequence_after_thunk_passes.txt")).read_text()
-    # The outermost loop is over legs, and the next is over rounds.
+    # The outermost loop is over segments, and the next is over rounds.
     steps = list(steps_of(listing))
     in_rounds = [kind for kind, outer in steps if outer.count("kWhile") > 1]
     return {

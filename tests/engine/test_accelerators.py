@@ -13,14 +13,13 @@ import numpy as np
 import pytest
 
 import jaxbandits as jb
-from jaxbandits.core.module import in_precision
-from jaxbandits.engine import runner as blocks
 from jaxbandits.engine.backends import xla
-from jaxbandits.engine.backends.choice import Load, Request, choose_backend
+from jaxbandits.engine.backends.choice import Request
 from jaxbandits.engine.backends.fused import trace_programs
-from jaxbandits.engine.backends.interface import Form
+from jaxbandits.engine.backends.interface import Block
 from jaxbandits.engine.game import Game
 from jaxbandits.engine.precision import choose_precision, computing_in
+from jaxbandits.engine.runner import Job, Runner
 from jaxbandits.results.curves import GROUP
 from jaxbandits_kernels.fused.ptx import gpu_program
 from tests.engine.pretend_gpu import pretend
@@ -46,13 +45,17 @@ def world_for(learner):
     return ARMS if learner.setting in ("experts", "bandit") else jb.testing.small_world(learner)
 
 
-def game_of(learner, env, precision):
-    return in_precision(Game.of(learner, env, 200, None), precision)
+def configured(learner, env, precision, backend="auto"):
+    return Runner().configure("", Game.of(learner, env, 200, None), precision, Request(backend, "auto"))
+
+
+def key_of(learner, env, precision):
+    return configured(learner, env, precision).key
 
 
 def compiled_for(learner, env, backend):
-    game = game_of(learner, env, "float32")
-    return choose_backend(game, Form.of(game, "float32"), Request(backend, "auto"), Load(100), "")
+    (job,) = Runner().compile([Job(configured(learner, env, "float32", backend), range(100), (200,))])
+    return job.backend
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +78,7 @@ def test_ptx_assembles_within_the_registers(learner, ptxas, tmp_path):
     env = world_for(learner)
     for precision in {choose_precision("auto", learner, env, 200), "float64"}:
         with computing_in(precision):
-            programs = trace_programs(Form.of(game_of(learner, env, precision), precision))
+            programs = trace_programs(key_of(learner, env, precision))
         for program in programs[:2]:
             ptx = gpu_program(program, GROUP).ptx
             # ptxas would fuse an unrounded product and sum, which spoils compensated sums.
@@ -98,16 +101,13 @@ def test_ptx_assembles_within_the_registers(learner, ptxas, tmp_path):
 @cpu_only
 def test_xla_plays_no_round_twice_and_few_spare_lanes(monkeypatch):
     pretend("gpu", monkeypatch)
-    work, play = [], blocks.Player._play_block
+    work, advance = [], Block.advance
 
-    def counted(self, compiled, *arguments):
-        def advance(shared, state):
-            work.append(int(shared[2][-1] - shared[1]) * state.failed_round.size)
-            return compiled.advance(shared, state)
+    def counted(block, stops):
+        work.append((stops[-1] - block.played) * block.state.failed_round.size)
+        return advance(block, stops)
 
-        return play(self, compiled._replace(advance=advance), *arguments)
-
-    monkeypatch.setattr(blocks.Player, "_play_block", counted)
+    monkeypatch.setattr(Block, "advance", counted)
     finals = []
     for runs, lanes in ((1, 32), (33, 32 + 512), (2000, 32 + 512 + 2 * 1024)):
         work.clear()
@@ -157,7 +157,7 @@ def test_every_learner_lowers_for_cuda_and_tpu(learner):
     env, device = world_for(learner), jax.devices("cpu")[0]
     for platform, precision in (("cuda", "float64"), ("tpu", "float32")):
         with computing_in(precision):
-            traced = xla.trace_tile(Form.of(game_of(learner, env, precision), precision), 1024, device)
+            traced = xla.trace_tile(key_of(learner, env, precision), 1024, device)
             text = "".join(each.lower(lowering_platforms=(platform,)).as_text() for each in traced)
         assert "stablehlo.while" in text and "callback" not in text
         assert ("xf64>" in text) == (precision == "float64")

@@ -35,7 +35,7 @@ def gpu(monkeypatch):
     yield stand_in
     stand_in.reset()
     fusing.fuse_for_gpus.cache_clear()
-    fusing._reducer.cache_clear()
+    fusing._reducers.cache_clear()
 
 
 @pytest.fixture

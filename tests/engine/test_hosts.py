@@ -4,7 +4,6 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -13,7 +12,7 @@ from typer.testing import CliRunner
 
 import jaxbandits as jb
 from jaxbandits.cli.main import app
-from jaxbandits.cli.study_file import read_studies
+from jaxbandits.cli.study_file import read_study
 from jaxbandits.engine.backends.fused import Kernels
 from jaxbandits.results.curves import Curves, compressed
 from jaxbandits.study.hosts import shares_of
@@ -36,9 +35,13 @@ class = "Exp3"
 COMMAND = """
 import atexit, sys, time
 from jaxbandits.cli.main import app
-from jaxbandits.engine.runner import Player
-play, sizes, pause = Player._play_block, [], float(sys.argv.pop(1))
-Player._play_block = lambda *given: sizes.append(len(given[3])) or time.sleep(pause) or play(*given)
+from jaxbandits.engine.runner import Runner
+play, sizes, pause = Runner._play_block, [], float(sys.argv.pop(1))
+def counted(self, jobs, task, *rest):
+    sizes.extend(len(span.runs) for span in task.spans)
+    time.sleep(pause)
+    return play(self, jobs, task, *rest)
+Runner._play_block = counted
 atexit.register(lambda: print("played", sum(sizes)))
 app()
 """
@@ -68,7 +71,7 @@ def command_line(folder, pause=0, patience=60):
 
 
 def alone(folder):
-    return jb.simulate(**read_studies(folder / "study.toml")[Path()]).data
+    return jb.simulate(**read_study(folder / "study.toml")).data
 
 
 @pytest.mark.slow
@@ -135,7 +138,8 @@ def test_compressed_blocks_give_the_same_moments(first):
         compressed(np.array_split(regrets[:, first:], 9, 1), first, 600)
     ):
         shared.add(block)
-    for name in ("final", "kept", "mean", "stderr"):
+    np.testing.assert_array_equal(shared.mean_and_stderr(), plain.mean_and_stderr())
+    for name in ("final", "kept"):
         np.testing.assert_array_equal(getattr(shared, name), getattr(plain, name))
 
 

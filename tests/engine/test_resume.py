@@ -13,9 +13,10 @@ import pytest
 
 import jaxbandits as jb
 from jaxbandits.core.module import describe
-from jaxbandits.engine import runner as blocks
-from jaxbandits.results import folder
-from jaxbandits.study import runner as conductor
+from jaxbandits.engine.runner import Runner
+from jaxbandits.results.curves import Curves
+from jaxbandits.results.folder import unpacked
+from jaxbandits.study import store
 from tests.helpers import ROOT, FixedArm
 
 ARMS = jb.envs.Bernoulli(rewards=[0.4, 0.6])
@@ -25,13 +26,13 @@ LINEUP = {"a/b": jb.bandits.Exp3(), "UCB1": jb.bandits.UCB1()}
 @pytest.fixture
 def played(monkeypatch):
     """The number of runs in each block that is played."""
-    sizes, play = [], blocks.Player._play_block
+    sizes, play = [], Runner._play_block
 
-    def counted(self, compiled, game, runs, kept):
-        sizes.append(len(runs))
-        return play(self, compiled, game, runs, kept)
+    def counted(self, jobs, task, *rest):
+        sizes.append(sum(len(span.runs) for span in task.spans))
+        return play(self, jobs, task, *rest)
 
-    monkeypatch.setattr(blocks.Player, "_play_block", counted)
+    monkeypatch.setattr(Runner, "_play_block", counted)
     return sizes
 
 
@@ -69,8 +70,8 @@ def test_a_full_disk_and_a_damaged_block_lose_nothing_else(tmp_path, played, mon
     study = (LINEUP["UCB1"], ARMS, 20, 1000)
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(os, "fsync", sync)
-        patch.setattr(folder, "_LEAST_SECONDS", 0)
-        patch.setattr(folder, "_SHARE_OF_TIME", 0)
+        patch.setattr(store, "_LEAST_SECONDS", 0)
+        patch.setattr(store, "_SHARE_OF_TIME", 0)
         jb.simulate(*study, block_size=100, out=tmp_path)
     assert sorted(file.name for file in (tmp_path / "blocks" / "0").iterdir()) == [
         "0-100.npz",
@@ -85,7 +86,7 @@ def test_a_full_disk_and_a_damaged_block_lose_nothing_else(tmp_path, played, mon
 
 
 def test_ctrl_c_keeps_every_finished_block(tmp_path, played, monkeypatch):
-    add = conductor.Curves.add
+    add = Curves.add
 
     def interrupted(self, block):
         add(self, block)
@@ -93,7 +94,7 @@ def test_ctrl_c_keeps_every_finished_block(tmp_path, played, monkeypatch):
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(conductor.Curves, "add", interrupted)
+        patch.setattr(Curves, "add", interrupted)
         jb.simulate(LINEUP["UCB1"], ARMS, 20, 1000, block_size=100, out=tmp_path)
     played.clear()
     resumed = jb.simulate(LINEUP["UCB1"], ARMS, 20, 1000, out=tmp_path)
@@ -103,9 +104,9 @@ def test_ctrl_c_keeps_every_finished_block(tmp_path, played, monkeypatch):
 SLOWED = """
 import sys, time
 import jaxbandits as jb
-from jaxbandits.engine.runner import Player
-play = Player._play_block
-Player._play_block = lambda *arguments: time.sleep(0.3) or play(*arguments)
+from jaxbandits.engine.runner import Runner
+play = Runner._play_block
+Runner._play_block = lambda *arguments: time.sleep(0.3) or play(*arguments)
 env = jb.envs.Bernoulli(rewards=[0.4, 0.6])
 jb.simulate({"a/b": jb.bandits.Exp3()}, env, 50, 50_000, threads=1, block_size=70, out=sys.argv[1])
 """
@@ -172,12 +173,11 @@ def test_a_result_from_elsewhere_is_never_replaced(tmp_path):
         jb.simulate(LINEUP, ARMS, 10, out=tmp_path / "result.nc")
 
 
-def test_stored_blocks_of_format_1_are_read():
-    stored = folder.Folder(Path(__file__).parents[1] / "data" / "blocks-1")
-    curves = conductor.Curves(10, 4, 4)
-    for content in stored.stored_blocks("first arm", 4):
-        curves.restore(conductor.unpacked(content))
-    assert curves.seen == 4 and curves.mean == pytest.approx(0.25 * np.arange(1, 11))
+def test_an_unfinished_folder_of_format_1_loads():
+    result = jb.load(Path(__file__).parents[1] / "data" / "blocks-1")
+    assert not result.is_finished and "unfinished" in repr(result) and "first arm 4" in repr(result)
+    np.testing.assert_allclose(result.data["mean_regret"], [0.25 * np.arange(1, 11)])
+    np.testing.assert_allclose(result.data["final_regret"], [[2.5] * 4])
 
 
 class Hoarder(FixedArm):
@@ -235,7 +235,7 @@ def test_horizons_of_different_studies_never_share_a_folder(tmp_path):
         jb.growth({"mine": jb.bandits.Exp3(1)}, ARMS, [20, 40], 5, out=tmp_path)
     with pytest.raises(jb.InputError, match="several horizons"):
         jb.simulate(LINEUP, ARMS, 10, out=tmp_path)
-    with pytest.raises(jb.InputError, match="list of horizons differs"):
+    with pytest.raises(jb.InputError, match="list of horizons or other axes differs"):
         jb.growth({"mine": jb.bandits.Exp3(0.1)}, ARMS, [5, 10], 5, out=tmp_path / "horizon-5")
 
 
@@ -257,7 +257,8 @@ def test_a_damaged_result_is_refused_and_rebuilt_from_the_blocks(tmp_path, playe
     for damaged in (whole[:1000], whole[:middle] + bytes(4096) + whole[middle + 4096 :]):
         file.write_bytes(damaged)
         with pytest.raises(jb.InputError, match="damaged"):
-            jb.load(tmp_path)
+            jb.load(file)
+        assert jb.load(tmp_path).data.identical(result.data)
         played.clear()
         jb.simulate(*study, out=tmp_path)
         assert not played and jb.load(tmp_path).data.identical(result.data)
@@ -265,15 +266,15 @@ def test_a_damaged_result_is_refused_and_rebuilt_from_the_blocks(tmp_path, playe
 
 def test_no_flipped_bit_in_a_block_crashes_or_changes_a_resume(tmp_path):
     jb.simulate(LINEUP["UCB1"], ARMS, 3, 2, out=tmp_path)
-    (file,), stored = tmp_path.rglob("*.npz"), folder.Folder(tmp_path)
+    (file,), stored = tmp_path.rglob("*.npz"), store.StudyFolder(tmp_path)
     whole = file.read_bytes()
-    expected = conductor.unpacked(whole)
+    expected = unpacked(whole)
     for bit in np.random.default_rng(0).choice(8 * len(whole), 1000, replace=False):
         damaged = bytearray(whole)
         damaged[bit // 8] ^= 1 << bit % 8
         file.write_bytes(damaged)
         for content in stored.stored_blocks("UCB1", 2):
-            np.testing.assert_equal(conductor.unpacked(content), expected)
+            np.testing.assert_equal(unpacked(content), expected)
 
 
 def test_another_function_behind_a_callback_is_not_taken_for_the_old_one():

@@ -96,9 +96,9 @@ def test_memory_grows_only_by_the_final_figures(arms):
 def test_an_interrupt_stops_a_study_of_many_hours(backend):
     code = f"""
 import signal, jaxbandits as jb
-from jaxbandits.engine import runner as blocks
+from jaxbandits.engine.runner import Runner
 signal.signal(signal.SIGINT, signal.default_int_handler)
-blocks.Player._pace = lambda *arguments, pace=blocks.Player._pace: (print(flush=True), pace(*arguments))
+Runner._pace = lambda *arguments, pace=Runner._pace: (print(flush=True), pace(*arguments))
 jb.simulate(jb.bandits.Exp3(), jb.envs.Bernoulli(rewards=[0.4, 0.6]), 10**9, 10**5, backend={backend!r})
 """
     with subprocess.Popen([sys.executable, "-c", code], cwd=ROOT, stdout=-1, stderr=-1, text=True) as process:

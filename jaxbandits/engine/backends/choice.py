@@ -5,17 +5,16 @@ otherwise, so whether it is used never depends on that size.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.engine.backends.crossover import gpu_is_faster
 from jaxbandits.engine.backends.fused import fuse_for_cpu, fuse_for_gpus
-from jaxbandits.engine.backends.interface import Backend, Form
+from jaxbandits.engine.backends.interface import Backend, CompileKey
 from jaxbandits.engine.backends.self_check import fault_of
 from jaxbandits.engine.backends.xla import compile_xla
 from jaxbandits.engine.devices import local_devices, platform_of
-from jaxbandits.engine.game import Game
 
 BACKENDS = ("auto", "fused", "xla")
 
@@ -51,48 +50,49 @@ class Load(NamedTuple):
     runs: int
     threads: int = 1
     # Whether no later study could share the code, as for a run that is played again in full.
-    is_one_run: bool = False
+    is_one_off: bool = False
 
 
-def choose_backend(game: Game, form: Form, request: Request, load: Load, label: str) -> Backend:
-    """Compile `game`, whose form is `form`, or reuse its code. Call it in the form's precision."""
+def choose_backend(key: CompileKey, inputs: list[Any], request: Request, load: Load, label: str) -> Backend:
+    """Compile a configuration, or reuse its code. Call it in the key's precision."""
+    kernel = choose_fused_kernel(key, inputs, request, load)
+    if isinstance(kernel, Backend):
+        return kernel
+    if request.backend == "fused":
+        raise InputError(f"{label} cannot run on the fused back end: {kernel}. Use backend='auto' or 'xla'.")
     platform = platform_of(request.device)
-    lacks_precision = form.precision == "float64" and platform == "tpu"
-    if request.backend == "xla":
-        reason = ""
-    elif platform == "tpu" and request.backend == "auto" and (request.device == "tpu" or not lacks_precision):
-        reason = "there is no fused kernel for a TPU"
-    else:
-        kernel = _fused(game, form, platform, request.device == "gpu", load)
-        if isinstance(kernel, Backend):
-            return replace(kernel, reason="a TPU has no float64") if lacks_precision else kernel
-        if request.backend == "fused":
-            raise InputError(
-                f"{label} cannot run on the fused back end: {kernel}. Use backend='auto' or 'xla'."
-            )
-        reason = kernel
-    if lacks_precision:
+    if platform == "tpu" and key.precision == "float64":
         raise InputError(
             f"{label} needs float64 here, which a TPU lacks. Shorten the horizon, or set device='cpu'."
         )
-    return replace(compile_xla(form, platform, local_devices(platform)), reason=reason)
+    return replace(compile_xla(key, platform, local_devices(platform)), reason=kernel)
 
 
-def _fused(game: Game, form: Form, platform: str, needs_gpu: bool, load: Load) -> Backend | str:
-    # A narrower kernel is worth its compilation only if idle lanes would cost more.
-    has_few_runs = load.runs // load.threads <= _FEW_RUNS and game.problem.horizon >= _LONG_HORIZON
+def choose_fused_kernel(key: CompileKey, inputs: list[Any], request: Request, load: Load) -> Backend | str:
+    """The kernel of the CPU or of the GPUs, or the reason to take XLA, which is empty if it was asked."""
+    if request.backend == "xla":
+        return ""
+    platform = platform_of(request.device)
     reason = ""
-    if needs_gpu or (platform == "gpu" and gpu_is_faster(form, load.runs, load.threads)):
-        on_gpus = _checked_gpu_kernel(game, form)
-        if needs_gpu or isinstance(on_gpus, Backend):
+    if platform == "tpu" and key.precision == "float64" and request.device != "tpu":
+        reason = "a TPU has no float64"
+    elif platform == "tpu" and request.backend == "auto":
+        return "there is no fused kernel for a TPU"
+    elif request.device == "gpu":
+        return _checked_gpu_kernel(key, inputs)
+    elif platform == "gpu" and gpu_is_faster(key, load.runs, load.threads):
+        on_gpus = _checked_gpu_kernel(key, inputs)
+        if isinstance(on_gpus, Backend):
             return on_gpus
         reason = on_gpus
-    on_cpu = fuse_for_cpu(form, has_few_runs or load.is_one_run)
+    # A narrower kernel is worth its compilation only if idle lanes would cost more.
+    has_few_runs = load.runs // load.threads <= _FEW_RUNS and key.game.problem.horizon >= _LONG_HORIZON
+    on_cpu = fuse_for_cpu(key, has_few_runs or load.is_one_off)
     return replace(on_cpu, reason=reason) if isinstance(on_cpu, Backend) else on_cpu
 
 
-def _checked_gpu_kernel(game: Game, form: Form) -> Backend | str:
-    loaded = fuse_for_gpus(form, tuple(local_devices("gpu")))
+def _checked_gpu_kernel(key: CompileKey, inputs: list[Any]) -> Backend | str:
+    loaded = fuse_for_gpus(key, tuple(local_devices("gpu")))
     if isinstance(loaded, str):
         return loaded
     on_gpus = loaded.within_free_memory()
@@ -100,8 +100,6 @@ def _checked_gpu_kernel(game: Game, form: Form) -> Backend | str:
         return on_gpus
     if loaded not in _faults:
         # The narrow kernel compiles soonest.
-        on_cpu = fuse_for_cpu(form, True)
-        _faults[loaded] = (
-            on_cpu if isinstance(on_cpu, str) else fault_of(on_gpus, on_cpu, game, form.precision)
-        )
+        on_cpu = fuse_for_cpu(key, True)
+        _faults[loaded] = on_cpu if isinstance(on_cpu, str) else fault_of(on_gpus, on_cpu, key, inputs)
     return _faults[loaded] or on_gpus

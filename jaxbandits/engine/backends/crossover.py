@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from jaxbandits.engine.backends.fused import Programs, trace_programs
-from jaxbandits.engine.backends.interface import Form
+from jaxbandits.engine.backends.interface import CompileKey
 from jaxbandits_kernels.fused import analysis
 from jaxbandits_kernels.fused.cpu import vector_bits
 
@@ -19,14 +19,14 @@ _REGISTERS_PER_THREAD, _REGISTERS_PER_LOOPING_THREAD = 8, 64
 _LEAST_OPERATIONS = 5 * 10**8
 
 
-def gpu_is_faster(form: Form, runs: int, threads: int) -> bool:
-    programs = trace_programs(form)
+def gpu_is_faster(key: CompileKey, runs: int, threads: int) -> bool:
+    programs = trace_programs(key)
     if isinstance(programs, str):
         return False
     operations, loops_over_memory = _round_cost(programs)
     registers = _REGISTERS_PER_LOOPING_THREAD if loops_over_memory else _REGISTERS_PER_THREAD
-    lanes = vector_bits() // np.finfo(form.precision).bits
-    is_large = runs * form.game.problem.horizon * operations >= _LEAST_OPERATIONS
+    lanes = vector_bits() // np.finfo(key.precision).bits
+    is_large = runs * key.game.problem.horizon * operations >= _LEAST_OPERATIONS
     return is_large and runs >= threads * registers * lanes
 
 

@@ -1,5 +1,6 @@
 """The fused back end, on CPU cores or on GPUs. Each function returns the back end, or why there is none."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -9,14 +10,12 @@ import jax
 import numpy as np
 
 from jaxbandits.engine.backends.interface import (
-    LEGS,
+    SEGMENTS,
     Backend,
     Compiled,
-    Form,
+    CompileKey,
     Reduction,
-    advance,
     in_float64,
-    start,
 )
 from jaxbandits.results.curves import GROUP, GroupSums
 from jaxbandits_kernels import fused
@@ -33,7 +32,8 @@ _RESULTS_ALIVE = 4
 class Programs(NamedTuple):
     start: fused.Traced
     advance: fused.Traced
-    state_bytes: int
+    # Those of a run's state, and of the records that a call returns for it.
+    run_bytes: int
 
 
 @dataclass(frozen=True)
@@ -72,20 +72,23 @@ class GpuKernels(Kernels):
 
 
 @lru_cache(maxsize=256)
-def trace_programs(form: Form) -> Programs | str:
-    for_start, for_advance, state_bytes = form.signatures()
+def trace_programs(key: CompileKey) -> Programs | str:
+    for_start, for_advance = key.signatures()
     try:
-        return Programs(fused.Traced(start, *for_start), fused.Traced(advance, *for_advance), state_bytes)
+        starting = fused.Traced(key.start, *for_start)
+        advancing = fused.Traced(key.advance, *for_advance)
     except fused.NotFusable as reason:
         return str(reason)
+    outputs = advancing.program.outputs
+    return Programs(starting, advancing, sum(math.prod(node.shape) * node.dtype.itemsize for node in outputs))
 
 
 @lru_cache(maxsize=256)
-def fuse_for_cpu(form: Form, is_narrow: bool) -> Backend | str:
-    programs = trace_programs(form)
+def fuse_for_cpu(key: CompileKey, is_narrow: bool) -> Backend | str:
+    programs = trace_programs(key)
     if isinstance(programs, str):
         return programs
-    return _at_width(programs, fused.best_width(programs.advance, np.finfo(form.precision).bits, is_narrow))
+    return _at_width(programs, fused.best_width(programs.advance, np.finfo(key.precision).bits, is_narrow))
 
 
 @lru_cache(maxsize=256)
@@ -94,7 +97,7 @@ def _at_width(programs: Programs, width: int) -> Backend | str:
         advancing, starting = (fused.CpuKernel(each, width) for each in (programs.advance, programs.start))
     except fused.NotFusable as reason:
         return str(reason)
-    runs = min(_CPU_BLOCK_RUNS, _CPU_BLOCK_BYTES // programs.state_bytes)
+    runs = min(_CPU_BLOCK_RUNS, _CPU_BLOCK_BYTES // programs.run_bytes)
     return Kernels(
         name="fused",
         platform="cpu",
@@ -103,14 +106,14 @@ def _at_width(programs: Programs, width: int) -> Backend | str:
         width=width,
         least_block=width,
         largest_block=width * max(1, runs // width),
-        loaded=(Compiled(starting, advancing, lambda game: game, width),),
+        loaded=(Compiled(starting, advancing, lambda arrays: arrays, width),),
     )
 
 
 @lru_cache(maxsize=256)
-def fuse_for_gpus(form: Form, devices: tuple[Any, ...]) -> GpuKernels | str:
+def fuse_for_gpus(key: CompileKey, devices: tuple[Any, ...]) -> GpuKernels | str:
     """A tile is a group of runs, so that its moments can be taken on the GPU."""
-    programs, loaded = trace_programs(form), []
+    programs, loaded = trace_programs(key), []
     if isinstance(programs, str):
         return programs
     try:
@@ -119,7 +122,7 @@ def fuse_for_gpus(form: Form, devices: tuple[Any, ...]) -> GpuKernels | str:
             advancing, starting = (
                 fused.GpuKernel(each, GROUP, gpu) for each in (programs.advance, programs.start)
             )
-            reduce = _reducer(gpu, form.precision)
+            reduce = partial(_reduce, gpu)
             loaded.append(Compiled(starting, advancing, partial(fused.on_gpu, gpu), GROUP, reduce))
     except (fused.NotFusable, fused.DriverError) as reason:
         return str(reason)
@@ -137,23 +140,22 @@ def fuse_for_gpus(form: Form, devices: tuple[Any, ...]) -> GpuKernels | str:
     )
 
 
-@lru_cache(maxsize=64)
-def _reducer(gpu: fused.Gpu, precision: str) -> Callable[[KahanSum], Reduction]:
-    """A thread takes the sums of one group at one leg, in the order in which the host would."""
+def _reduce(gpu: fused.Gpu, records: KahanSum) -> Reduction:
+    groups, _, size, _ = records.high.shape
+    take_sums, take_final = _reducers(gpu, records.high.dtype.name, size)
+    sums = take_sums((), KahanSum(*(part.reshape(groups * SEGMENTS * size, GROUP, 1) for part in records)))
+    final = take_final((), KahanSum(*(part.reshape(groups, SEGMENTS * size, GROUP) for part in records)))
+    return Reduction(records, GroupSums(*(part.reshape(groups, SEGMENTS, size) for part in sums)), final)
 
-    def kernel(function: Callable[[KahanSum], Any], size: int, width: int) -> fused.GpuKernel:
-        part: Any = jax.ShapeDtypeStruct((size,), precision)
+
+@lru_cache(maxsize=64)
+def _reducers(gpu: fused.Gpu, precision: str, size: int) -> tuple[fused.GpuKernel, fused.GpuKernel]:
+    """In the first, a thread sums one record over one group, in the order in which the host would."""
+
+    def kernel(function: Callable[[KahanSum], Any], length: int, width: int) -> fused.GpuKernel:
+        part: Any = jax.ShapeDtypeStruct((length,), precision)
         with jax.enable_x64(True):
-            traced = fused.Traced(lambda _, regrets: function(in_float64(regrets)), (), KahanSum(part, part))
+            traced = fused.Traced(lambda _, records: function(in_float64(records)), (), KahanSum(part, part))
         return fused.GpuKernel(traced, width, gpu)
 
-    take_sums, take_final = kernel(GroupSums.of, GROUP, 1), kernel(lambda legs: legs[-1], LEGS, GROUP)
-
-    def reduce(regrets: KahanSum) -> Reduction:
-        groups = len(regrets.high)
-        sums = take_sums((), KahanSum(*(part.reshape(groups * LEGS, GROUP, 1) for part in regrets)))
-        return Reduction(
-            regrets, GroupSums(*(part.reshape(groups, LEGS) for part in sums)), take_final((), regrets)
-        )
-
-    return reduce
+    return kernel(GroupSums.of, GROUP, 1), kernel(lambda records: records[-1], SEGMENTS * size, GROUP)

@@ -11,18 +11,10 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxbandits.engine.backends.interface import (
-    LEGS,
-    Backend,
-    Compiled,
-    Form,
-    Reduction,
-    advance,
-    in_float64,
-    start,
-)
+from jaxbandits.engine.backends.interface import Backend, Compiled, CompileKey, Reduction, in_float64
 from jaxbandits.engine.fingerprint import all_equations, traced_round
 from jaxbandits.engine.precision import computing_in
 from jaxbandits.results.curves import GROUP, GroupSums
@@ -71,7 +63,7 @@ def power_of_two_within(limit: int) -> int:
 class Tiles(Backend):
     """A block is a tile. That of `widths[i]` starts at run 0, and serves the runs from `widths[i - 1]` on."""
 
-    form: Form
+    key: CompileKey
     tuning: Tuning
     devices: tuple[Any, ...]
     widths: tuple[int, ...]
@@ -91,13 +83,13 @@ class Tiles(Backend):
         return self.workers(threads) * self.width
 
     def compiled(self, run: int, place: int = 0) -> Compiled:
-        return compile_tile(self.form, self.tuning, self._width_at(run), self.devices[place])
+        return compile_tile(self.key, self.tuning, self._width_at(run), self.devices[place])
 
 
-def compile_xla(form: Form, platform: str, devices: list[Any]) -> Backend:
+def compile_xla(key: CompileKey, platform: str, devices: list[Any]) -> Backend:
     """Compiles the first tile. The others are compiled when a study reaches them."""
     tuning = TUNINGS.get(platform, TUNINGS["gpu"])
-    widths = tile_widths(form, tuning, devices[0])
+    widths = tile_widths(key, tuning, devices[0])
     return Tiles(
         name="xla",
         platform=platform,
@@ -106,19 +98,19 @@ def compile_xla(form: Form, platform: str, devices: list[Any]) -> Backend:
         width=widths[-1],
         least_block=widths[-1],
         largest_block=widths[-1],
-        form=form,
+        key=key,
         tuning=tuning,
         devices=tuple(devices),
         widths=widths,
     )
 
 
-def tile_widths(form: Form, tuning: Tuning, device: Any) -> tuple[int, ...]:
+def tile_widths(key: CompileKey, tuning: Tuning, device: Any) -> tuple[int, ...]:
     """They depend on no reading of free memory, so that a study repeats exactly."""
     grows = tuning.widest_runs > tuning.first_runs
-    run_bytes = form.state_bytes + (_largest_array_bytes(form) if grows else 0)
+    run_bytes = key.state_bytes + (_largest_array_bytes(key) if grows else 0)
     first = min(tuning.first_runs, power_of_two_within(tuning.first_bytes // run_bytes))
-    advancing = compile_tile(form, tuning, first, device).advance
+    advancing = compile_tile(key, tuning, first, device).advance
     if not grows:
         return (first,)
     widest = min(tuning.widest_runs, power_of_two_within(first * tuning.widest_bytes // memory_of(advancing)))
@@ -129,9 +121,9 @@ def tile_widths(form: Form, tuning: Tuning, device: Any) -> tuple[int, ...]:
 
 
 @lru_cache(maxsize=256)
-def _largest_array_bytes(form: Form) -> int:
+def _largest_array_bytes(key: CompileKey) -> int:
     """Of those that a round computes: a first guess at the memory that XLA will ask for."""
-    equations = all_equations(traced_round(form.game).jaxpr)
+    equations = all_equations(traced_round(key.game).jaxpr)
     arrays = (var.aval for equation in equations for var in equation.outvars if hasattr(var.aval, "dtype"))
     return max(math.prod(array.shape) * array.dtype.itemsize for array in arrays)
 
@@ -142,9 +134,9 @@ def memory_of(program: Any) -> int:
     return int(analysis.temp_size_in_bytes + 2 * analysis.output_size_in_bytes)
 
 
-def trace_tile(form: Form, width: int, device: Any) -> tuple[Any, Any]:
+def trace_tile(key: CompileKey, width: int, device: Any) -> tuple[Any, Any]:
     """`start` and `advance` for one tile on `device`, traced and ready to lower."""
-    for_start, for_advance, _ = form.signatures()
+    for_start, for_advance = key.signatures()
     sharding = NamedSharding(Mesh([device], ("device",)), PartitionSpec())
 
     def trace(function: Callable[..., Any], shared: Any, own: Any) -> Any:
@@ -157,28 +149,28 @@ def trace_tile(form: Form, width: int, device: Any) -> tuple[Any, Any]:
         tile = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((1, *leaf.shape, width), leaf.dtype), own)
         return jax.jit(on_tile, in_shardings=sharding, out_shardings=sharding).trace(shared, tile)
 
-    return trace(start, *for_start), trace(advance, *for_advance)
+    return trace(key.start, *for_start), trace(key.advance, *for_advance)
 
 
 # Each program maps up to hundreds of regions of memory, and a process that passes Linux's 65,530 crashes.
 @lru_cache(maxsize=32)
-def compile_tile(form: Form, tuning: Tuning, width: int, device: Any) -> Compiled:
-    with computing_in(form.precision):
+def compile_tile(key: CompileKey, tuning: Tuning, width: int, device: Any) -> Compiled:
+    with computing_in(key.precision):
         starting, advancing = (
-            traced.lower().compile(dict(tuning.options)) for traced in trace_tile(form, width, device)
+            traced.lower().compile(dict(tuning.options)) for traced in trace_tile(key, width, device)
         )
     reduce = _reduce if tuning.has_float64 and width >= GROUP else None
     return Compiled(starting, advancing, partial(jax.device_put, device=device), width, reduce)
 
 
-def _reduce(regrets: KahanSum) -> Reduction:
+def _reduce(records: KahanSum) -> Reduction:
     with jax.enable_x64(True):
-        return _reduce_in_float64(regrets)
+        return _reduce_in_float64(records)
 
 
 @jax.jit
-def _reduce_in_float64(regrets: KahanSum) -> Reduction:
-    groups = KahanSum(*(part.reshape(LEGS, -1, GROUP).swapaxes(0, 1) for part in regrets))
+def _reduce_in_float64(records: KahanSum) -> Reduction:
+    groups = KahanSum(*(jnp.moveaxis(part.reshape(*part.shape[1:3], -1, GROUP), 2, 0) for part in records))
     curves = in_float64(groups)
     # Unless they are stored, XLA would fuse the squares with their sum, and round otherwise than the host.
-    return Reduction(groups, GroupSums.of(curves, stored), curves[:, -1])
+    return Reduction(groups, GroupSums.of(curves, stored), curves[:, -1, -1])

@@ -45,7 +45,8 @@ class _ForecastWorld(World):
             state = jnp.maximum(state, abs(feedback).max())
             feedback /= jnp.where(state > 0, state, 1)
         least = losses.min()
-        return state, Outcome(self.convert(feedback), LOSSES[self.loss](error) - least, losses - least)
+        loss = LOSSES[self.loss](error)
+        return state, Outcome(self.convert(feedback), loss - least, losses - least, value=loss)
 
 
 class Forecasts(Environment):

@@ -25,6 +25,7 @@ from jaxbandits_kernels.solvers.numerics import at_least
 class _VectorWorld(World):
     source: World
     longest: float
+    convert: Conversion
 
     def init(self, draws: Draws) -> Any:
         return self.source.init(draws)
@@ -41,7 +42,8 @@ class _VectorWorld(World):
                 "RandomWalk or LowRank, alone or in Piecewise or Hinted."
             )
         losses = outcome.excess_by_action + outcome.least_loss
-        return state, Outcome(outcome.feedback, action @ losses, losses)
+        value = action @ self.convert.inverse(outcome.feedback)
+        return state, Outcome(outcome.feedback, action @ losses, losses, value=value)
 
 
 class OnDomain(ArmsWrapper):
@@ -108,5 +110,5 @@ class OnDomain(ArmsWrapper):
         if convert.origin:
             raise InputError("A learner on a domain must take signed or raw losses. Change its signal.")
         arms = self.source.problem("experts", problem.horizon)
-        source = self.source.prepare(arms, convert._replace(origin=self._centre))
-        return _VectorWorld(source, self.units.high / abs(convert.unit))
+        convert = convert._replace(origin=self._centre)
+        return _VectorWorld(self.source.prepare(arms, convert), self.units.high / abs(convert.unit), convert)

@@ -5,7 +5,7 @@ bends wherever two actions tie. The regret of uniform play bends in just the sam
 So its departure from its own tangent is the error that a wide step makes, and can be taken out.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import jax.numpy as jnp
 import numpy as np
@@ -44,26 +44,29 @@ class _UniformMix(Learner):
         return state
 
 
-class Bend:
+class ComparatorCorrection:
     """How far the comparator's loss departs from its tangent at `match`, as these parameters move."""
 
     def __init__(self, match: Match, names: list[str], sampling: Sampling) -> None:
         setting: Setting = "episodic" if match.learner.setting == "episodic" else "experts"
-        self._match, self._sampling = match._replace(learner=_UniformMix(setting)), sampling._replace(runs=1)
+        self._match = match._replace(learner=_UniformMix(setting))
+        self._sampling = sampling._replace(runs=1)
         parameters = map(match.parameter, names if match.env.supports(setting) else [])
-        self._start = {each.name: each.value for each in parameters if each.domain and each.domain.moves_best}
-        self._regret = self._after(self._start, 0) if self._start else 0.0
+        self._start = {each.name: each.value for each in parameters if each.range and each.range.moves_best}
+        self._regret = self._sampling.regrets(self._towards(self._start, 0))[0] if self._start else 0.0
 
-    def _after(self, values: Mapping[str, np.ndarray], share: float) -> float:
+    def _towards(self, values: Mapping[str, np.ndarray], fraction: float) -> Match:
         moved = {
-            name: np.clip(start + share * (values[name] - start), *np.sort([start, values[name]], 0))
+            name: np.clip(start + fraction * (values[name] - start), *np.sort([start, values[name]], 0))
             for name, start in self._start.items()
         }
-        return float(self._sampling.regrets(self._match.at(moved))[0])
+        return self._match.at(moved)
 
-    def __call__(self, values: Mapping[str, np.ndarray]) -> float:
+    def at(self, points: Iterable[Mapping[str, np.ndarray]]) -> Iterator[float]:
+        """The correction at each of these values of the parameters."""
         if not self._start:
-            return 0.0
-        return (
-            self._after(values, 1) - self._regret - (self._after(values, _TANGENT) - self._regret) / _TANGENT
-        )
+            return (0.0 for _ in points)
+        matches = (self._towards(values, fraction) for values in points for fraction in (1, _TANGENT))
+        regrets = self._sampling.play(map(self._sampling.pass_of, matches))
+        rises = (float(regret[0] - self._regret) for regret in regrets)
+        return (far - near / _TANGENT for far, near in zip(rises, rises, strict=True))
