@@ -70,12 +70,14 @@ def test_catonis_mean_of_a_histogram_is_that_of_the_samples(float64):
     histograms = jax.lax.scan(
         lambda old, row: (old.add(row, knots), None), Histograms.empty(3, knots), samples
     )[0]
-    points, weights = histograms.weighted(20_000, knots)
+    points, weights = jax.jit(Histograms.weighted)(histograms, 20_000, knots)
     np.testing.assert_allclose(weights @ points, samples.sum(0), rtol=1e-9)
     for column, row, alpha in zip(samples.T, weights, 2 * chances, strict=True):
         exact = literal.catoni(column, alpha)
         assert (
-            abs(float(catoni_mean(points, alpha, row)) - exact) < 0.015 * exact < (column.mean() - exact) / 5
+            abs(float(jax.jit(catoni_mean)(points, alpha, row)) - exact)
+            < 0.015 * exact
+            < (column.mean() - exact) / 5
         )
 
 

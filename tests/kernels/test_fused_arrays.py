@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,7 +9,7 @@ from jax import lax
 from jaxbandits_kernels.fused import NotFusable
 from tests.kernels.fusing import assert_like_jax, run_fused
 
-pytestmark = pytest.mark.usefixtures("both_lowerings")
+assert_both_lowerings = partial(assert_like_jax, also_looped=True)
 RUNS = 11
 
 
@@ -51,7 +53,7 @@ def test_rearrangements():
             ),
         )
 
-    assert_like_jax(function, matrices((3, 4)))
+    assert_both_lowerings(function, matrices((3, 4)))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int32"])
@@ -69,15 +71,15 @@ def test_reductions(dtype, float64):
             (x[:0].sum(0), x[:0].prod(), x @ x.T, jnp.einsum("ij,ij->i", x, x), jnp.outer(x[0], x[1])),
         )
 
-    assert_like_jax(function, matrices((3, 4), dtype, special=dtype != "int32"))
+    assert_both_lowerings(function, matrices((3, 4), dtype, special=dtype != "int32"))
 
 
 def test_bitwise_and_logarithmic_reductions():
-    assert_like_jax(
+    assert_both_lowerings(
         lambda x: [lax.reduce_xor(x, (0,)), lax.reduce_or(x, (0,)), lax.reduce_and(x, (0,))],
         matrices((5,), "int32"),
     )
-    assert_like_jax(
+    assert_both_lowerings(
         lambda x: (lax.cumlogsumexp(x), jax.nn.logsumexp(x), jax.nn.softmax(x)),
         matrices((5,)),
         ulps=8,
@@ -90,9 +92,11 @@ def test_sorting(size, precision):
     def function(x):
         return jnp.sort(x), jnp.argsort(x), jnp.argsort(x, descending=True), lax.sort((x > 0, -x), num_keys=2)
 
-    assert_like_jax(function, matrices((size,), precision, special=True))
-    assert_like_jax(
-        lambda x: (lax.top_k(x, min(size, 3)), jnp.searchsorted(jnp.sort(x), x)), matrices((size,), precision)
+    assert_both_lowerings(function, matrices((size,), precision, special=True), width=4)
+    assert_both_lowerings(
+        lambda x: (lax.top_k(x, min(size, 3)), jnp.searchsorted(jnp.sort(x), x)),
+        matrices((size,), precision),
+        width=4,
     )
 
 
@@ -110,7 +114,7 @@ def test_reading_at_any_index(size, is_shared):
         )
 
     table, own = matrices((size, 3)), (indices(size), indices(size, 3))
-    assert_like_jax(function, *(own if is_shared else (table, *own)), shared=(table[0],) * is_shared)
+    assert_both_lowerings(function, *(own if is_shared else (table, *own)), shared=(table[0],) * is_shared)
 
 
 @pytest.mark.parametrize("size", [5, 40])
@@ -127,12 +131,12 @@ def test_writing_at_any_index(size, width):
             ),
         )
 
-    assert_like_jax(function, matrices((size, 3)), indices(size), indices(size, 3), width=width)
+    assert_both_lowerings(function, matrices((size, 3)), indices(size), indices(size, 3), width=width)
 
 
 def test_large_constants_are_read_from_tables():
     table = np.arange(5000, dtype=np.float32).reshape(1000, 5)
-    assert_like_jax(lambda i: jnp.asarray(table)[i], indices(1000))
+    assert_both_lowerings(lambda i: jnp.asarray(table)[i], indices(1000))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,6 @@
 import itertools
+from contextlib import nullcontext
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -7,9 +9,9 @@ import pytest
 import scipy.stats
 from jax import lax
 
-from tests.kernels.fusing import assert_like_jax, run_fused
+from tests.kernels.fusing import assert_like_jax, everything_looped, run_fused
 
-pytestmark = pytest.mark.usefixtures("both_lowerings")
+assert_both_lowerings = partial(assert_like_jax, also_looped=True)
 TRIPS = np.int32([0, 1, 5, 2, 9, 0, 3, 7, 4, 6, 1])
 
 
@@ -108,22 +110,26 @@ def calls_and_derivatives(trips, x):
 @pytest.mark.parametrize(
     "function",
     [
-        *(
-            loop_of_own_length,
-            swap_in_a_loop,
-            one_array_in_two_slots,
-            read_after_write,
-            nested_loops,
-            branches,
-        ),
-        *(constant_is_also_the_carry, branch_in_a_loop, branches_that_swap, scans, scan_in_a_branch),
-        *(old_value_outlives_the_loop, calls_and_derivatives, updates_that_read_each_other),
-        *(lazy_value_outlives_its_source,),
+        loop_of_own_length,
+        swap_in_a_loop,
+        one_array_in_two_slots,
+        read_after_write,
+        constant_is_also_the_carry,
+        nested_loops,
+        branches,
+        branch_in_a_loop,
+        branches_that_swap,
+        scans,
+        scan_in_a_branch,
+        old_value_outlives_the_loop,
+        updates_that_read_each_other,
+        lazy_value_outlives_its_source,
+        calls_and_derivatives,
     ],
 )
 def test_control_flow(function, size):
-    assert_like_jax(function, TRIPS, vectors(size))
-    assert_like_jax(function, vectors(size), shared=(np.int32(3),), width=1)
+    assert_both_lowerings(function, TRIPS, vectors(size))
+    assert_both_lowerings(function, vectors(size), shared=(np.int32(3),), width=1)
 
 
 def test_random_keys_match_bit_for_bit(precision):
@@ -140,7 +146,7 @@ def test_random_keys_match_bit_for_bit(precision):
             *(jax.random.categorical(keys[5], jnp.arange(3.0)), jax.random.uniform(jax.random.PRNGKey(seed))),
         )
 
-    assert_like_jax(function, TRIPS - 3)
+    assert_both_lowerings(function, TRIPS - 3, width=4)
 
 
 def test_continuous_variates_match_to_rounding(precision):
@@ -148,21 +154,28 @@ def test_continuous_variates_match_to_rounding(precision):
         samplers = [jax.random.normal, jax.random.exponential, jax.random.gumbel, jax.random.laplace]
         return [sample(jax.random.key(seed), (3,)) for sample in samplers]
 
-    assert_like_jax(function, TRIPS, ulps=64, atol=16)
+    assert_both_lowerings(function, TRIPS, ulps=64, atol=16)
 
 
-def test_gamma_variates_have_the_right_law():
+either_lowering = pytest.mark.parametrize("lowering", [nullcontext, everything_looped])
+
+
+@either_lowering
+def test_gamma_variates_have_the_right_law(lowering):
     def function(seed):
         return jax.random.gamma(jax.random.key(seed), 0.4), jax.random.beta(jax.random.key(seed), 2.0, 5.0)
 
-    gammas, betas = run_fused(function, np.arange(50_000, dtype=np.int32))
+    with lowering():
+        gammas, betas = run_fused(function, np.arange(50_000, dtype=np.int32))
     assert scipy.stats.kstest(gammas, scipy.stats.gamma(0.4).cdf).pvalue > 1e-3
     assert scipy.stats.kstest(betas, scipy.stats.beta(2, 5).cdf).pvalue > 1e-3
 
 
-def test_results_do_not_depend_on_the_width():
+@either_lowering
+def test_results_do_not_depend_on_the_width(lowering):
     def function(trips, x):
         return lax.fori_loop(0, trips, lambda _, x: jnp.log1p(jnp.exp(x) * 0.3 + x * x), x).sum()
 
-    first, *others = (run_fused(function, TRIPS, vectors(5), width=width) for width in (1, 4, 64))
+    with lowering():
+        first, *others = (run_fused(function, TRIPS, vectors(5), width=width) for width in (1, 4, 64))
     np.testing.assert_array_equal(others, [first, first])

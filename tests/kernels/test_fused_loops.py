@@ -6,16 +6,15 @@ import numpy as np
 import pytest
 from jax import lax
 
-from jaxbandits_kernels import fused
 from jaxbandits_kernels.fused.translate import translate
 from jaxbandits_kernels.solvers.numerics import rarely
-from tests.kernels.fusing import assert_like_jax
+from tests.kernels.fusing import assert_like_jax, trace
 
 RUNS = np.random.default_rng(0).integers(1, 50, (9, 101)).astype(np.float32)
 
 
 def loops_in(function):
-    text = translate(fused.Traced(lambda _, x: function(x), (), RUNS[0]), 4).text
+    text = translate(trace(function, RUNS), 4).text
     return len(re.findall(r"^loop\d+:", text, re.MULTILINE))
 
 
@@ -23,17 +22,21 @@ def three_times(step):
     return lambda x: lax.fori_loop(0, 3, lambda _, pair: step(*pair), (x, x + 1))
 
 
-def test_independent_totals_share_a_loop():
-    def totals(x):
+def test_independent_reductions_share_a_loop():
+    def reductions(x):
         return x.sum(), (1 / x).max(), x.argmin(), (x > 3).all()
 
-    assert loops_in(totals) == 1
+    assert loops_in(reductions) == 1
     assert loops_in(lambda x: (x - x.max()).sum()) == 2
-    assert_like_jax(totals, RUNS)
+    assert_like_jax(reductions, RUNS)
 
 
 def test_an_array_that_one_loop_alone_reads_is_not_stored():
-    traced = fused.Traced(lambda _, x: ((inverse := 1 / x).sum(), inverse.max()), (), RUNS[0])
+    def reductions(x):
+        inverse = 1 / x
+        return inverse.sum(), inverse.max()
+
+    traced = trace(reductions, RUNS)
     assert translate(traced, 4).scratch_bytes < RUNS[0].nbytes
 
 
@@ -55,7 +58,7 @@ def test_nothing_is_overwritten_before_its_last_read(step):
     assert_like_jax(three_times(step), RUNS)
 
 
-def test_a_total_of_many_terms_keeps_a_nan():
+def test_a_reduction_of_many_terms_keeps_a_nan():
     runs = np.where(np.eye(*RUNS.shape, dtype=bool), np.float32("nan"), RUNS)
     assert_like_jax(lambda x: (x.max(), x.min(), x.sum()), np.concatenate([runs, RUNS]))
 

@@ -6,7 +6,7 @@ import pytest
 from jaxbandits_kernels import fused
 from jaxbandits_kernels.fused.translate import translate
 from jaxbandits_kernels.solvers.numerics import put, rarely, take
-from tests.kernels.fusing import assert_like_jax
+from tests.kernels.fusing import assert_like_jax, trace
 
 RUNS = 21
 
@@ -33,18 +33,14 @@ def test_rows_are_read_and_written_as_jax_does(shape, dtype, width):
 
 
 def test_a_long_row_needs_no_gather_and_no_unrolling():
-    traced = fused.Traced(
-        lambda _, own: exchange(*own), (), [part[0] for part in inputs((6, 20_000), "int32")]
-    )
+    traced = trace(exchange, *inputs((6, 20_000), "int32"))
     text = translate(traced, 8).text
     assert "masked" not in text and text.count("\n") < 2000
 
 
-def test_a_kernel_that_parks_rows_is_narrow():
+def test_a_kernel_that_swaps_rows_is_narrow():
     def width(function):
-        traced = fused.Traced(
-            lambda _, own: function(*own), (), [part[0] for part in inputs((5, 8), "float32")]
-        )
+        traced = trace(function, *inputs((5, 8), "float32"))
         return fused.best_width(traced, 32, is_narrow=False)
 
     assert width(exchange) < width(lambda table, row, first, *_: put(table, first, row))

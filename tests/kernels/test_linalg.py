@@ -48,17 +48,17 @@ def test_fused(size, float64):
 
 
 def test_a_matrix_that_is_not_definite_has_no_factor():
-    assert not np.isfinite(Cholesky.of(jnp.array([[1.0, 2], [2, 1]])).inverse_diagonal).all()
+    assert not np.isfinite(jax.jit(Cholesky.of)(jnp.array([[1.0, 2], [2, 1]])).inverse_diagonal).all()
 
 
 def test_eigenvalues_that_repeat_or_are_negative(float64):
     turn = np.linalg.qr(definite(5))[0]
     matrix = turn * np.array([-2, 0, 0, 3, 3]) @ turn.T
-    values, rows = eigh(matrix)
+    values, rows = jax.jit(eigh)(matrix)
     np.testing.assert_allclose(np.sort(values), [-2, 0, 0, 3, 3], atol=1e-14)
     np.testing.assert_allclose(rows.T * values @ rows, matrix, atol=1e-14)
 
 
 def test_the_root_has_a_derivative_at_the_identity(float64):
-    slope = jax.jacrev(lambda step: square_root(jnp.eye(3) + step * definite(3), jnp.eye(3))[0])(0.0)
+    slope = jax.jit(jax.jacrev(lambda step: square_root(jnp.eye(3) + step * definite(3), jnp.eye(3))[0]))(0.0)
     np.testing.assert_allclose(slope, definite(3) / 2)

@@ -64,9 +64,9 @@ def test_an_empty_set_gives_nan(geometry):
 
 
 def test_bounds_force_mass_onto_an_entry_of_no_weight():
-    shares = scale_into(np.array([1, 1e-200, 1e-250]), np.array([0, 0, 0.1]), np.array([0.5, 1, 1]))
+    shares = jax.jit(scale_into)(np.array([1, 1e-200, 1e-250]), np.array([0, 0, 0.1]), np.array([0.5, 1, 1]))
     np.testing.assert_allclose(shares, [0.5, 0.4, 0.1])
-    flows = ENTROPIC.project(np.array([0, 5000.0]), np.zeros(2), np.array([0.9, 1]))
+    flows = jax.jit(ENTROPIC.project)(np.array([0, 5000.0]), np.zeros(2), np.array([0.9, 1]))
     assert flows.mass_dual == pytest.approx(500 + 0.9 * np.log(0.9) + 0.1 * np.log(0.1))
 
 

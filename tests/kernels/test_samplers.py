@@ -15,7 +15,7 @@ SIGNIFICANCE = 1e-4
 
 
 def draws(sample, count=200_000):
-    return run_fused(lambda seed: sample(jax.random.key(seed)), np.arange(count, dtype=np.int32), width=16)
+    return run_fused(lambda seed: sample(jax.random.key(seed)), np.arange(count, dtype=np.int32), width=8)
 
 
 def test_threefry_is_the_published_generator():
@@ -36,11 +36,11 @@ def test_categorical_frequencies(precision):
 
 
 def test_zero_probability_is_never_drawn(precision):
-    weights = jnp.array([0, 0.5, 0.5, 0])
-    assert [samplers.categorical_from(samplers.uniform_from(words), weights) for words in (LEAST, MOST)] == [
-        1,
-        2,
-    ]
+    @jax.jit
+    def draw(bits):
+        return samplers.categorical_from(samplers.uniform_from(bits), jnp.array([0, 0.5, 0.5, 0]))
+
+    assert (draw(LEAST), draw(MOST)) == (1, 2)
 
 
 @pytest.mark.slow
@@ -70,7 +70,7 @@ def test_a_tiny_probability_can_be_drawn():
 
 @pytest.mark.parametrize("weights", [[np.nan, 1], [1, np.inf], [0, 0], [-0.5, 1.5]])
 def test_invalid_weights_give_no_arm(weights):
-    assert samplers.categorical_from(0.5, jnp.array(weights, float)) == -1
+    assert jax.jit(samplers.categorical_from)(0.5, jnp.array(weights, float)) == -1
 
 
 def test_normal(precision):
@@ -83,7 +83,7 @@ def test_normal(precision):
         ).pvalue
         > SIGNIFICANCE
     )
-    assert np.isfinite([samplers.normal_pair_from(words) for words in (LEAST, MOST)]).all()
+    assert np.isfinite([jax.jit(samplers.normal_pair_from)(bits) for bits in (LEAST, MOST)]).all()
 
 
 def test_beta(precision):
@@ -97,7 +97,7 @@ def test_beta(precision):
 @pytest.mark.slow
 def test_gamma_in_several_groups_on_xla():
     shapes = jnp.tile(jnp.array([1, 1.5, 30]), 25)
-    values = jax.vmap(samplers.gamma_from_one_up, (0, None))(
+    values = jax.jit(jax.vmap(samplers.gamma_from_one_up, (0, None)))(
         jax.random.split(jax.random.key(0), 4000), shapes
     )
     assert scipy.stats.kstest(scipy.stats.gamma(shapes).cdf(values).ravel(), "uniform").pvalue > SIGNIFICANCE

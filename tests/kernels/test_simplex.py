@@ -1,3 +1,5 @@
+from functools import cache, partial
+
 import jax
 import jax.numpy as jnp
 import mpmath
@@ -41,6 +43,7 @@ def extreme_problems(count, size, dtype):
     return [array.astype(dtype) for array in (weights / weights.sum(1, keepdims=True), loss, rates)]
 
 
+@cache
 def stepper(name, floor):
     regulariser = REGULARISERS[name][0]
     return lambda weights, loss, rates: regulariser.step(regulariser.at(weights), loss, rates, floor).weights
@@ -77,7 +80,10 @@ def test_extreme_rates_and_weights_match_bisection(name, floor, float64):
     expected = [
         bisected(REGULARISERS[name][2], *problem, floor or 0) for problem in zip(*problems, strict=True)
     ]
-    for actual in (jax.vmap(stepper(name, floor))(*problems), run_fused(stepper(name, floor), *problems)):
+    for actual in (
+        jax.jit(jax.vmap(stepper(name, floor)))(*problems),
+        run_fused(stepper(name, floor), *problems),
+    ):
         np.testing.assert_allclose(actual, expected, rtol=1e-6, atol=1e-300)
 
 
@@ -103,15 +109,22 @@ def test_every_valid_input_converges(name, size, precision):
     weights, loss, rates = extreme_problems(3000, size, precision)
     # Equal weights make the rounding errors of their sum add up.
     weights[:1000], loss[:1000, 1:] = 1 / size, 0
+    regulariser = REGULARISERS[name][0]
+
+    @jax.jit
+    @partial(jax.vmap, in_axes=(0, 0, 0, None))
+    def step(weights, loss, rates, floor):
+        return regulariser.step(regulariser.at(weights), loss, rates, floor).weights
+
     for floor, own_rates in ((None, rates), (None, rates[:, 0]), (0.5 / size, rates), (1 / size, rates)):
-        new = np.asarray(jax.jit(jax.vmap(stepper(name, floor)))(weights, loss, own_rates))
+        new = np.asarray(step(weights, loss, own_rates, floor))
         assert (new >= np.float32(floor or 0) * (1 - 1e-6)).all()
         assert abs(new.sum(1, dtype=float) - 1).max() < (3e-5 if precision == "float32" else 3e-12)
 
 
 @pytest.mark.parametrize("name", REGULARISERS)
 def test_nan_is_passed_on(name):
-    assert np.isnan(stepper(name, None)(jnp.full(2, 0.5), jnp.array([np.nan, 0]), 0.1)).all()
+    assert np.isnan(jax.jit(stepper(name, None))(np.full(2, 0.5), np.array([np.nan, 0]), 0.1)).all()
 
 
 def test_kl_bound_matches_bisection(precision):
@@ -124,7 +137,7 @@ def test_kl_bound_matches_bisection(precision):
             divergence = np.nansum([p * np.log(p / q), (1 - p) * np.log((1 - p) / (1 - q))], 0)
         low, high = np.where(divergence <= budgets, (q, high), (low, q))
     tolerance = 5e-7 if precision == "float32" else 1e-12
-    bounds = -jnp.expm1(-kl_upper_exponent(jnp.asarray(means), jnp.asarray(1 - means), budgets))
+    bounds = -jnp.expm1(-jax.jit(kl_upper_exponent)(means, 1 - means, budgets))
     np.testing.assert_allclose(bounds, low.astype(float), atol=tolerance)
 
 

@@ -10,7 +10,6 @@ from __future__ import annotations
 import itertools
 import operator
 import struct
-from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -199,8 +198,8 @@ class Code:
         # The lanes that are running, or None for all. Writes to shared storage must respect it.
         self.mask: Value | None = None
         self._segments: list[list[str]] = [self.prologue, []]
-        # The expressions that are available here, with a map for each enclosing branch.
-        self.memo: ChainMap[tuple[Any, ...], Value] = ChainMap()
+        # The expressions that are available here, in the order in which they were made.
+        self.memo: dict[tuple[Any, ...], Value] = {}
         self._constants: dict[tuple[np.dtype, bytes, bool], Value] = {}
         self._counter = itertools.count()
         self._instructions = 0
@@ -281,7 +280,10 @@ class Code:
 
     def align(self, *values: Value) -> tuple[Value, ...]:
         """Make all the values varying if one is."""
-        return tuple(map(self.splat, values)) if any(value.varying for value in values) else values
+        for value in values:
+            if value.varying:
+                return tuple(map(self.splat, values))
+        return values
 
     def any_lane(self, condition: Value) -> Value:
         if not condition.varying:
@@ -329,9 +331,11 @@ class Code:
         inside = self.fresh_name("inside")
         after = self.fresh_name("after")
         self.effect(f"br i1 {{0}}, label %{inside}, label %{after}\n{inside}:", self.any_lane(condition))
-        self.memo = self.memo.new_child()
+        available = len(self.memo)
         yield
-        self.memo = self.memo.parents
+        # What the branch computed is not available after it.
+        while len(self.memo) > available:
+            self.memo.popitem()
         self.mask = outer_mask
         self.effect(f"br label %{then_jump_to or after}\n{after}:")
 
