@@ -18,8 +18,9 @@ def test_regret_follows_the_best_experts_own_variance():
     def on(learner, scale):
         return regrets(learner, envs.ImpossibleTuning(10, scale), 20_000, 64)
 
+    steady = on(experts.MsMwC(), 0.01)
     for other in (on(experts.MsMwC(), 1), on(experts.Hedge(), 0.01), on(experts.Prod(), 0.01)):
-        assert_below(on(experts.MsMwC(), 0.01), other, 10)
+        assert_below(steady, other, 10)
 
 
 def test_regret_follows_the_best_experts_path_length():

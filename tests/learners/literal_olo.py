@@ -45,14 +45,16 @@ def constrained_step(domain, start, gradient, matrix, radius=None):
 
 
 def step_in_ball(start, gradient, matrix, radius):
-    def at(multiplier):
-        return np.linalg.solve(matrix + multiplier * np.eye(len(start)), matrix @ start - gradient)
+    """Solves (matrix + λI) x = matrix start − gradient, in the matrix's eigenbasis, for the least λ."""
+    values, basis = np.linalg.eigh(matrix)
+    target = basis.T @ (matrix @ start - gradient)
 
-    if np.linalg.norm(at(0)) <= radius:
-        return at(0)
-    return at(
-        brentq(lambda multiplier: np.linalg.norm(at(multiplier)) - radius, 0, 1e12, xtol=1e-15, maxiter=900)
-    )
+    def excess(multiplier):
+        return math.hypot(*(target / (values + multiplier)).tolist()) - radius
+
+    largest = 2 * np.linalg.norm(target) / radius
+    multiplier = 0 if excess(0) <= 0 else brentq(excess, 0, largest, xtol=1e-15, maxiter=900)
+    return basis @ (target / (values + multiplier))
 
 
 def within(radius):

@@ -22,6 +22,8 @@ class RobustUCB(jb.BanditLearner):
     kind: str = "a"
     corruption: float = 0.0
     excluded: object = None
+    # Added to each reward, so that NaN spoils the state.
+    offset: float = 0.0
 
     @property
     def signal(self):
@@ -39,7 +41,7 @@ class RobustUCB(jb.BanditLearner):
         return jb.Decision(indices.argmax())
 
     def update(self, state, decision, feedback, key):
-        return state[0].at[decision.action].add(1), state[1].at[decision.action].add(feedback)
+        return state[0].at[decision.action].add(1), state[1].at[decision.action].add(feedback + self.offset)
 
     def regret_bound(self, problem):
         return RegretBound(self.kind, 8.0 * problem.actions, problem.actions, problem.actions)
@@ -52,9 +54,9 @@ def arms(*rewards):
 def beside_the_transcription(learner, env, horizon, seed):
     """A rollout's info, once it has matched the literal algorithm on the same draws."""
     with jax.enable_x64(True):
-        run, words = history(learner, env, horizon, seed), run_key_data(seed_key_data(seed), 0)
-        keys = jax.vmap(lambda t: Draws(words, t).learner_key(UPDATE))(jnp.arange(horizon))
-        keys = jnp.concatenate([Draws(words, jnp.int32(0)).learner_key(INIT)[None], keys])
+        run, key_data = history(learner, env, horizon, seed), run_key_data(seed_key_data(seed), 0)
+        keys = jax.vmap(lambda t: Draws(key_data, t).learner_key(UPDATE))(jnp.arange(horizon))
+        keys = jnp.concatenate([Draws(key_data, jnp.int32(0)).learner_key(INIT)[None], keys])
         uniforms = np.transpose([jax.vmap(wrapper_uniform, (0, None))(keys, purpose) for purpose in (0, 1)])
     constants = SimpleNamespace(**vars(learner.resolve(env.problem("bandit", horizon))))
     literal = Reductions(constants, 3, horizon, uniforms)
@@ -70,26 +72,30 @@ def beside_the_transcription(learner, env, horizon, seed):
     return run.info
 
 
+# So keen a check fires by chance too, which exercises it many times.
+KEEN_COBE = Cobe(
+    RobustUCB(), test_factor=0.03, beta1=0.001, beta2=0.01, beta3=0.1, level_factor=0.02, c_max=2
+)
+KEEN_G_COBE = GCobe(
+    RobustUCB(), beta1=1, beta2=1, beta3=1, beta4=23.3, test_factor=0.3, level_factor=0.3, scale=0.1
+).replace(gap_multiple=0.9, upper_factor=0.5, lower_factor=0.7)
+DEMOTED = jb.envs.Corrupted(arms(0.3, 0.8, 0.5), budget=100, attack="demote")
+
+
+def attacked_late(best, budget):
+    return jb.envs.Corrupted(arms(0.2, best, 0.2), budget=budget, start=1000)
+
+
 @pytest.mark.parametrize("kind", ["a", "r"])
 def test_cobe_is_the_literal_algorithm(kind):
-    # So keen a check fires by chance too, which exercises it many times.
-    learner = Cobe(
-        RobustUCB(kind), test_factor=0.03, beta1=0.001, beta2=0.01, beta3=0.1, level_factor=0.02, c_max=2
-    )
-    env = jb.envs.Corrupted(arms(0.3, 0.8, 0.5), budget=100, attack="demote")
-    info = beside_the_transcription(learner, env, 3000, seed=1)
+    info = beside_the_transcription(KEEN_COBE.replace(base__kind=kind), DEMOTED, 3000, seed=1)
     assert len(set(info["level"])) >= 3
 
 
 def test_g_cobe_is_the_literal_algorithm():
-    learner = GCobe(
-        RobustUCB(), beta1=1, beta2=1, beta3=1, beta4=23.3, test_factor=0.3, level_factor=0.3, scale=0.1
-    )
-    learner = learner.replace(gap_multiple=0.9, upper_factor=0.5, lower_factor=0.7)
     seen = set()
     for seed, (best, budget) in enumerate([(0.95, 0), (0.95, 600), (0.7, 2000), (0.2, 0)]):
-        env = jb.envs.Corrupted(arms(0.2, best, 0.2), budget=budget, start=1000)
-        info = beside_the_transcription(learner, env, 9000, seed)
+        info = beside_the_transcription(KEEN_G_COBE, attacked_late(best, budget), 9000, seed)
         steps = zip(
             info["phase"], info["phase"][1:], np.diff(info["level"]), np.diff(info["gap"]), strict=False
         )
@@ -187,14 +193,14 @@ def test_a_base_may_take_losses(float64):
     np.testing.assert_array_equal(first.actions, second.actions)
 
 
-class Spoils(RobustUCB):
-    def update(self, state, decision, feedback, key):
-        return state[0], state[1] * jnp.nan
-
-
-@pytest.mark.parametrize("wrapper", [Cobe, GCobe])
-def test_a_failed_instance_is_reported_in_its_round(wrapper):
-    assert history(wrapper(Spoils()), arms(0.3, 0.8), 1).failed_round == 1
+@pytest.mark.parametrize(
+    ("learner", "env", "horizon"),
+    # These are compiled already, for the comparisons with the transcription.
+    [(KEEN_COBE, DEMOTED, 3000), (KEEN_G_COBE, attacked_late(0.95, 0), 9000)],
+    ids=["Cobe", "GCobe"],
+)
+def test_a_failed_instance_is_reported_in_its_round(learner, env, horizon, float64):
+    assert history(learner.replace(base__offset=np.nan), env, horizon).failed_round == 1
 
 
 class Unbounded(RobustUCB):

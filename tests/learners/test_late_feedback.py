@@ -56,7 +56,7 @@ def test_two_updates_for_one_decision(learner, expected):
 
 
 def test_recency_omd():
-    # The surprises are −1 and 2, and a last loss of 1 leaves no lean.
+    # The prediction errors are −1 and 2, and a last loss of 1 leaves no lean.
     weight = after_updates(bandits.RecencyOMD(eta=0.1), None, [-1, 1])
     assert weight == pytest.approx(log_barrier_weight(0.2), abs=1e-4)
 
@@ -73,6 +73,16 @@ def test_a_decision_built_by_hand(learner):
     bare = after_updates(learner, jb.Decision(arm), [0.5])
     assert bare == after_updates(learner, jb.Decision(arm, {"probabilities": jnp.full(2, 0.5)}), [0.5])
     assert bare > after_updates(learner, jb.Decision(arm, {"probabilities": jnp.array([0.9, 0.1])}), [0.5])
+
+
+def test_a_subclass_that_only_adds_to_the_info_plays_as_exp3_does(arms):
+    class Reports(bandits.Exp3):
+        def act(self, state, context, key):
+            arm, info = super().act(state, context, key)
+            return jb.Decision(arm, info | {"least": state.log_weights.min()})
+
+    ours, plain = (history(kind(eta=0.3), arms, 50).final_state for kind in (Reports, bandits.Exp3))
+    np.testing.assert_array_equal(ours.log_weights, plain.log_weights)
 
 
 def test_a_subclass_that_draws_otherwise(arms):
@@ -97,7 +107,7 @@ def test_a_subclass_that_draws_otherwise(arms):
     ],
     ids=["OREPS", "LogBarrierREPS"],
 )
-def test_half_the_loss_at_half_the_chance_is_the_same_step(learner, drawn, halved, float64):
+def test_half_the_loss_at_half_the_probability_is_the_same_step(learner, drawn, halved, float64):
     env = jb.testing.small_world(learner)
     problem, run = env.problem("episodic", 10), history(learner, env, 1)
     learner, episode = learner.resolve(problem), jax.tree.map(lambda rows: rows[0], run.feedback)

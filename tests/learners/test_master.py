@@ -26,6 +26,7 @@ class Diary(jb.BanditLearner):
     """Remembers the sum of its feedback, and promises `value`."""
 
     value: float = 1.0
+    offset: float = 0.0
 
     def init(self, problem, key):
         return 0.0
@@ -34,7 +35,7 @@ class Diary(jb.BanditLearner):
         return jb.Decision(jnp.int32(0), state)
 
     def update(self, state, decision, feedback, key):
-        return state + feedback
+        return state + feedback + self.offset
 
     def optimistic_value(self, state, context):
         return self.value
@@ -45,14 +46,16 @@ class Diary(jb.BanditLearner):
 
 def draws_of(horizon):
     """The uniforms of run 0: for each round's tie, and for each order that may start in that round."""
-    words = run_key_data(seed_key_data(0), 0)
+    key_data = run_key_data(seed_key_data(0), 0)
 
     def of_round(t):
         key = jax.lax.cond(
-            t == 0, lambda: Draws(words, t).learner_key(INIT), lambda: Draws(words, t - 1).learner_key(UPDATE)
+            t == 0,
+            lambda: Draws(key_data, t).learner_key(INIT),
+            lambda: Draws(key_data, t - 1).learner_key(UPDATE),
         )
         tosses = uniform_from(random_bits(key, SCHEDULE_ROW, 2 ** np.arange(16)))
-        return uniform(Draws(words, t).learner_key(ACT)), tosses
+        return uniform(Draws(key_data, t).learner_key(ACT)), tosses
 
     return map(np.asarray, jax.vmap(of_round)(jnp.arange(2 * horizon + 2, dtype=jnp.int32)))
 
@@ -316,11 +319,7 @@ def test_the_shortest_horizons(arms, horizon):
 
 
 def test_a_failure_is_not_hidden_by_a_handover(arms):
-    class Fails(Diary):
-        def update(self, state, decision, feedback, key):
-            return state * jnp.nan
-
-    assert history(Master(Fails()), arms, 4).failed_round == 1
+    assert history(Master(Diary(offset=jnp.nan)), arms, 4).failed_round == 1
     assert history(Master(Diary(value=jnp.nan)), arms, 4).failed_round == 1
 
 
