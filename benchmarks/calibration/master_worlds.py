@@ -27,8 +27,8 @@ def arms(means: np.ndarray, seed: int) -> jb.Environment:
 
 
 def contexts(means: np.ndarray, seed: int) -> jb.Environment:
-    chances = np.random.default_rng(seed).dirichlet(np.full(3, 5))
-    return jb.envs.ContextualBernoulli(rewards=_rolled(means, 3), probabilities=chances)
+    probabilities = np.random.default_rng(seed).dirichlet(np.full(3, 5))
+    return jb.envs.ContextualBernoulli(rewards=_rolled(means, 3), probabilities=probabilities)
 
 
 def linear(means: np.ndarray, seed: int) -> jb.Environment:

@@ -30,7 +30,8 @@ class Exp3State(NamedTuple):
 class Exp3(BanditLearner):
     """Hedge on importance-weighted losses in [0, 1].
 
-    It draws arm i with probability pᵢ ∝ exp(−η L̂ᵢ), and adds ℓ/pᵢ to that arm's L̂ᵢ.
+    It draws arm i with probability pᵢ ∝ exp(−η L̂ᵢ), and adds ℓ/pᵢ to that arm's L̂ᵢ. A decision holds p
+    as `info["probabilities"]`, and the drawn arm's pᵢ, which `update` reads, as "weight" over "total".
 
     Args:
         eta: The learning rate; by default √(2 ln K / (K T)), for K arms and horizon T.

@@ -105,6 +105,7 @@ def mean_and_width(summary: Summary) -> tuple[Array, Array]:
 
 class IndexState(NamedTuple):
     rounds: Array
+    # Users' subclasses read it by this name.
     tally: ArmStatistics
 
 

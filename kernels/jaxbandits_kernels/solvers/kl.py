@@ -21,7 +21,9 @@ def bernoulli_kl(p: Array, q: Array, rests: tuple[Array, Array] | None = None) -
         ratio = surplus / base
         return jnp.where(ratio > -1, share * jnp.log1p(ratio), 0)
 
-    p, q, p_rest, q_rest = (jnp.clip(each, 0, 1) for each in (p, q, *(rests or (1 - p, 1 - q))))
+    if rests is None:
+        rests = (1 - p, 1 - q)
+    p, q, p_rest, q_rest = (jnp.clip(each, 0, 1) for each in (p, q, *rests))
     surplus = jnp.where(q > 0.5, q_rest - p_rest, p - q)
     return term(p, q, surplus) + term(p_rest, q_rest, -surplus)
 
@@ -40,7 +42,8 @@ def kl_upper_exponent(mean: Array, shortfall: Array, budget: ArrayLike) -> Array
     rest = at_least(shortfall, precision.eps**2)
     budget = at_least(jnp.asarray(budget), (16 * precision.eps) ** 2)
     # Divisions are slow, so these are kept out of the loop.
-    per_p, per_rest = 1 / p, 1 / rest
+    per_p = 1 / p
+    per_rest = 1 / rest
 
     def newton(_: Array, z: Array) -> Array:
         gap = -rest * jnp.expm1(-z)

@@ -146,9 +146,10 @@ def is_identical(first: Array, second: Array) -> Array:
 
 
 def stored(values: ArrayLike) -> Array:
-    """Computed once. XLA may compute an array again for each reader, and round it otherwise each time.
+    """`values`, computed only once.
 
-    So call it before comparing values with their own maximum or minimum, or none may equal that.
+    XLA may compute an array again for each reader, and round it differently each time. So call this
+    before comparing values with their own maximum or minimum, or none may equal that.
     """
     values = jnp.asarray(values)
     if runs_are_lanes.value:

@@ -36,7 +36,7 @@ class Point(NamedTuple):
 
     @property
     def is_found(self) -> Array:
-        """A search that fails leaves no weight a number."""
+        """False if the search failed, which makes every weight NaN."""
         return ~jnp.isnan(self.weights[0])
 
 
@@ -121,7 +121,9 @@ class Regulariser(ABC):
         return at_least(dual, self.dual_of(jnp.ones((), dual.dtype)) - _SLACK)
 
     def _search(self, start: Point, rates: ArrayLike, floor: ArrayLike | None) -> Point:
-        size, dtype = start.dual.size, start.dual.dtype
+        """Newton's search for λ, from the point `start` at λ = 0."""
+        size = start.dual.size
+        dtype = start.dual.dtype
         tolerance = max(_LEAST_TOLERANCE, jnp.finfo(dtype).eps * (4 + size**0.5))
         # The worst rounding error of the sum. Within it, a further step may not come any closer.
         noise = tolerance + jnp.finfo(dtype).eps * size
@@ -135,8 +137,8 @@ class Regulariser(ABC):
             iteration, _, total = search
             return ~(abs(total - 1) <= tolerance) & (iteration < _MAX_ITERATIONS)
 
-        def held_back(amount: Array, dual: Array, total: Array) -> Array:
-            """No weight may far exceed one. From one, Newton's method climbs to the root."""
+        def safeguarded(amount: Array, dual: Array, total: Array) -> Array:
+            """`amount`, limited so that no weight far exceeds one. From there Newton's method converges."""
             if jnp.ndim(rates):
                 is_safe = (dual + rates * amount > dual_of_one - _SLACK).all()
             else:
@@ -152,13 +154,14 @@ class Regulariser(ABC):
         def iterate(search: tuple[Array, Point, Array]) -> tuple[Array, Point, Array]:
             iteration, (weights, dual), total = search
             known = Point(weights, self._bounded(dual))
-            steepness, share = self.steepness(known), jnp.ones((), dtype)
+            steepness = self.steepness(known)
+            share = jnp.ones((), dtype)
             if floor is not None:
                 # The floored weights do not move, so the others aim for what those leave.
                 steepness = jnp.where(dual < ceiling, steepness, 0)
                 share = 1 - jnp.where(dual < ceiling, 0, floor).sum()
             free = total if floor is None else 1 + (total - 1) / share
-            amount = held_back(self._amount(known, steepness, rates, free, share), dual, total)
+            amount = safeguarded(self._multiplier_step(known, steepness, rates, free, share), dual, total)
             is_last = ~(abs(total - 1) > noise)
             has_failed = jnp.isnan(total) | (iteration == _MAX_ITERATIONS - 1)
             dual += rates * jnp.where(has_failed, jnp.nan, amount)
@@ -174,14 +177,14 @@ class Regulariser(ABC):
         )
         return point if floor is None else Point(floored(point.weights), jnp.minimum(point.dual, ceiling))
 
-    def _amount(
+    def _multiplier_step(
         self, point: Point, steepness: Array, rates: ArrayLike, total: Array, share: ArrayLike
     ) -> Array:
         """The change of λ that takes the moving weights from a sum of `total` · `share` to `share`."""
-        return share * self.excess(total) / _rated_sum(steepness, rates)
+        return share * self.excess(total) / _sum_times_rates(steepness, rates)
 
 
-def _rated_sum(terms: Array, rates: ArrayLike) -> Array:
+def _sum_times_rates(terms: Array, rates: ArrayLike) -> Array:
     return (terms * rates).sum() if jnp.ndim(rates) else terms.sum() * rates
 
 
@@ -195,10 +198,12 @@ def _project(
 @_project.defjvp
 def _differentiate_projection(regulariser: Regulariser, primals: Any, tangents: Any) -> tuple[Point, Point]:
     """Floored weights follow the floor, and λ moves so that the others keep the sum at one."""
-    (_, dual, rates, floor), (_, d_dual, d_rates, d_floor) = primals, tangents
+    _, dual, rates, floor = primals
+    _, d_dual, d_rates, d_floor = tangents
     point = _project(regulariser, *primals)
     is_free = jnp.ones(dual.shape, bool) if floor is None else point.dual < regulariser.dual_of(floor)
-    d_floor, steepness = 0.0 if floor is None else d_floor, regulariser.steepness(point)
+    d_floor = 0.0 if floor is None else d_floor
+    steepness = regulariser.steepness(point)
     free = jnp.where(is_free, steepness, 0)
     slope = (free * rates).sum()
     inverse_slope = jnp.where(slope > 0, 1 / slope, 0)
@@ -237,11 +242,15 @@ class _Power(Regulariser):
 
     squared: bool
 
+    @property
+    def _power(self) -> int:
+        return 2 if self.squared else 1
+
     def _root(self, weights: ArrayLike) -> Array:
         return jnp.sqrt(weights) if self.squared else jnp.asarray(weights)
 
     def link(self, dual: Array) -> Array:
-        return (1 / dual) ** (1 + self.squared)
+        return (1 / dual) ** self._power
 
     def dual_of(self, weights: ArrayLike) -> Array:
         return 1 / self._root(weights)
@@ -250,18 +259,18 @@ class _Power(Regulariser):
         return 2 * point.weights**2 * point.dual if self.squared else point.weights**2
 
     def excess(self, total: Array) -> Array:
-        return (1 + self.squared) * total * (self._root(total) - 1)
+        return self._power * total * (self._root(total) - 1)
 
-    def _amount(
+    def _multiplier_step(
         self, point: Point, steepness: Array, rates: ArrayLike, total: Array, share: ArrayLike
     ) -> Array:
         """Halley's step where it is near Newton's. It saves an iteration, and so a division per weight."""
-        power, inverse_slope = 1 + self.squared, 1 / _rated_sum(steepness, rates)
+        inverse_slope = 1 / _sum_times_rates(steepness, rates)
         newton = share * self.excess(total) * inverse_slope
         roots = point.weights * point.dual if self.squared else point.weights
-        curvature = _rated_sum(steepness * roots, rates**2)
-        bend = (power + 1) / 2 * (newton * curvature * inverse_slope - (self._root(total) - 1))
-        return newton / jnp.where(abs(bend) < 0.5, 1 - bend, 1)
+        curvature = _sum_times_rates(steepness * roots, rates**2)
+        halley_term = (self._power + 1) / 2 * (newton * curvature * inverse_slope - (self._root(total) - 1))
+        return newton / jnp.where(abs(halley_term) < 0.5, 1 - halley_term, 1)
 
 
 ENTROPY: Regulariser = _Entropy()
@@ -276,7 +285,7 @@ TSALLIS: Regulariser = _Power(squared=True)
 
 def entropy_point(prior: Array) -> Point:
     """The point with weights in proportion to `prior`, which may hold zeros."""
-    weights, is_positive = prior / prior.sum(), prior > 0
-    return Point(
-        weights, jnp.where(is_positive, ENTROPY.dual_of(jnp.where(is_positive, weights, 1)), NO_WEIGHT)
-    )
+    weights = prior / prior.sum()
+    is_positive = prior > 0
+    dual = ENTROPY.dual_of(jnp.where(is_positive, weights, 1))
+    return Point(weights, jnp.where(is_positive, dual, NO_WEIGHT))

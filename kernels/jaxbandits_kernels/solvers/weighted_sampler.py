@@ -16,8 +16,9 @@ from jaxbandits_kernels.solvers.numerics import put, stored, take
 
 # Up to this length, searching every entry costs less than fetching a block.
 _MOST_IN_ONE_BLOCK = 64
-# Among more values, ties are marked by the bits of words.
-_MOST_WITHOUT_BITS, _WORD = 16, 32
+# Among more values than this, ties are marked in bit masks.
+_MOST_WITHOUT_MASKS = 16
+_MASK_BITS = 32
 
 
 class WeightedSampler(NamedTuple):
@@ -43,7 +44,8 @@ class WeightedSampler(NamedTuple):
         if self.subtotals is None:
             return WeightedSampler(weights, None)
         block = jax.lax.div(index, jnp.asarray(_block_size(weights), index.dtype))
-        return WeightedSampler(weights, put(self.subtotals, block, _checked_sum(_block(weights, block)[1])))
+        _, entries = _block(weights, block)
+        return WeightedSampler(weights, put(self.subtotals, block, _checked_sum(entries)))
 
     def index_at(self, fraction: ArrayLike) -> Array:
         """Invert the distribution function at `fraction`, in [0, 1).
@@ -54,8 +56,10 @@ class WeightedSampler(NamedTuple):
         """
         sums = self.weights if self.subtotals is None else self.subtotals
         before, total = _running_sums(sums)
+        # A negative weight gives an index that is out of range.
         last = jnp.where(sums < 0, len(sums), _reached(sums, before, fraction * total)).max()
-        index, is_valid = last, (total < jnp.inf) & (last >= 0) & (last < len(sums))
+        is_valid = (total < jnp.inf) & (last >= 0) & (last < len(sums))
+        index = last
         if self.subtotals is not None:
             first, row = _block(self.weights, last)
             place = _reached(row, take(before, last) + _running_sums(row)[0], fraction * total).max()
@@ -73,27 +77,28 @@ def largest_at(fraction: ArrayLike, values: Array) -> Array:
     """The index of the largest value, where the ties share [0, 1) evenly; -1 if a value is NaN."""
     values = stored(values)
     # XLA's maximum may skip NaN.
-    best, is_valid = values.max(), ~jnp.isnan(values).any()
-    if len(values) <= _MOST_WITHOUT_BITS:
+    is_valid = ~jnp.isnan(values).any()
+    best = values.max()
+    if len(values) <= _MOST_WITHOUT_MASKS:
         ties = jnp.cumsum((values == best).astype(float))
         return jnp.where(is_valid, (ties <= fraction * ties[-1]).sum(dtype=jnp.int32), -1)
 
-    def as_bits(rows: Array) -> Array:
+    def mask_of_ties(rows: Array) -> Array:
         bits = jnp.uint32(1) << jax.lax.broadcasted_iota(jnp.uint32, rows.shape, rows.ndim - 1)
         return jnp.where(rows == best, bits, 0).sum(-1, dtype=jnp.uint32)
 
-    words = _by_block(values, as_bits, _WORD)
-    before, total = _running_sums(jax.lax.population_count(words).astype(jnp.int32).astype(float))
+    masks = _by_block(values, mask_of_ties, _MASK_BITS)
+    before, total = _running_sums(jax.lax.population_count(masks).astype(jnp.int32).astype(float))
     block = (before <= fraction * total).sum(dtype=jnp.int32) - 1
-    word, skipped = take((words, before), block)
-    return jnp.where(is_valid, block * _WORD + _place_of_bit(word, fraction * total - skipped), -1)
+    mask, skipped = take((masks, before), block)
+    return jnp.where(is_valid, block * _MASK_BITS + _place_of_bit(mask, fraction * total - skipped), -1)
 
 
-def _place_of_bit(word: Array, rank: Array) -> Array:
+def _place_of_bit(mask: Array, rank: Array) -> Array:
     """The place of the set bit that has ⌊rank⌋ set bits below it, by bisection."""
     place = jnp.uint32(0)
     for width in (16, 8, 4, 2, 1):
-        below = jax.lax.population_count(word << (_WORD - width - place))
+        below = jax.lax.population_count(mask << (_MASK_BITS - width - place))
         place += jnp.where(below.astype(jnp.int32).astype(float) <= rank, jnp.uint32(width), 0)
     return place.astype(jnp.int32)
 
@@ -111,11 +116,12 @@ def _reached(weights: Array, before: Array, target: ArrayLike) -> Array:
 
 
 def _checked_sum(rows: Array) -> Array:
+    """The sum of each row, or NaN if it has a negative entry."""
     return jnp.where(rows < 0, jnp.nan, rows).sum(-1)
 
 
 def _block_size(values: Array) -> int:
-    """Fetching an entry of a run's own block costs far more than reading one in turn."""
+    """Less than √length, since reading at a run's own index costs far more than reading in order."""
     return math.ceil(math.sqrt(len(values)) / 2)
 
 
@@ -124,13 +130,14 @@ def _window(values: Array, start: ArrayLike, size: int) -> Array:
 
 
 def _by_block(values: Array, reduce: Callable[[Array], Array], size: int) -> Array:
+    """`reduce` of each block of `size` values, of which the last may be shorter."""
     count, rest = divmod(len(values), size)
     parts = [_window(values, 0, count * size).reshape(count, size), _window(values, count * size, rest)[None]]
     return jnp.concatenate([reduce(rows) for rows in parts if rows.size])
 
 
 def _block(weights: Array, number: Array) -> tuple[Array, Array]:
-    """A block's entries, after the index of the first. A short last block starts early, with zeros."""
+    """The index of a block's first entry, and its entries. A short last block starts early, with zeros."""
     size = _block_size(weights)
     first = jnp.minimum(number * size, len(weights) - size)
     is_own = first + jnp.arange(size, dtype=jnp.int32) >= number * size
