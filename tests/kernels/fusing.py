@@ -8,6 +8,10 @@ from jaxbandits_kernels import fused
 from jaxbandits_kernels.fused import analysis
 
 WIDTH = 8
+# XLA only gives the expected values here, so even the slow tests compile it the quickest way.
+_REFERENCE_OPTIONS = {"xla_backend_optimization_level": 0}
+if jax.__version_info__ < (0, 11):
+    _REFERENCE_OPTIONS["xla_cpu_use_fusion_emitters"] = False
 
 
 def everything_looped():
@@ -39,7 +43,7 @@ def run_fused(function, *runs, shared=(), width=WIDTH):
 
 
 def assert_like_jax(function, *runs, shared=(), ulps=0, atol=0, width=WIDTH, also_looped=False):
-    one_run = jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
+    one_run = jax.jit(function, compiler_options=_REFERENCE_OPTIONS)
     expected = [one_run(*shared, *run) for run in zip(*runs, strict=True)]
     expected = jax.tree.map(lambda *rows: np.stack(rows), *expected)
     traced = trace(function, *runs, shared=shared)

@@ -47,7 +47,7 @@ def test_zero_probability_is_never_drawn(precision):
 @pytest.mark.parametrize("place", [0, 1, 2])
 def test_tiny_probabilities_are_not_inflated(place, precision):
     """In 1e8 draws, 0.01 hits are expected; a 24-bit uniform gives 6 at the first place."""
-    weights = jnp.insert(jnp.full(2, 0.5), place, 1e-10)
+    weights = jnp.asarray(np.insert([0.5, 0.5], place, 1e-10))
 
     def hits(key):
         def add(row, total):

@@ -1,8 +1,9 @@
+import decimal
+from decimal import Decimal
 from functools import cache, partial
 
 import jax
 import jax.numpy as jnp
-import mpmath
 import numpy as np
 import pytest
 import scipy.optimize
@@ -12,23 +13,25 @@ from jaxbandits_kernels.solvers.numerics import KahanSum
 from jaxbandits_kernels.solvers.simplex import ENTROPY, LOG_BARRIER, TSALLIS
 from tests.kernels.fusing import run_fused
 
+HALF = Decimal("0.5")
 # Each regulariser, its term ψ(w), and the weight at which ψ′ has dropped by `push` from `w`.
 REGULARISERS = {
-    "entropy": (ENTROPY, lambda w: w * np.log(w), lambda w, push: w * mpmath.exp(-push)),
-    "log barrier": (LOG_BARRIER, lambda w: -np.log(w), lambda w, push: 1 / max(1 / w + push, 0.5)),
-    "tsallis": (TSALLIS, lambda w: -2 * np.sqrt(w), lambda w, push: max(w**-0.5 + push, 0.5) ** -2),
+    "entropy": (ENTROPY, lambda w: w * np.log(w), lambda w, push: w * (-push).exp()),
+    "log barrier": (LOG_BARRIER, lambda w: -np.log(w), lambda w, push: 1 / max(1 / w + push, HALF)),
+    "tsallis": (TSALLIS, lambda w: -2 * np.sqrt(w), lambda w, push: max(1 / w.sqrt() + push, HALF) ** -2),
 }
 
 
 def bisected(moved, weights, loss, rates, floor):
     """The step in 50-digit arithmetic, by bisection on the multiplier."""
-    with mpmath.workdps(50):
-        rows = [tuple(map(mpmath.mpf, map(float, row))) for row in zip(weights, loss, rates, strict=True)]
+    # An overflow gives infinity.
+    with decimal.localcontext(prec=50, traps=[decimal.InvalidOperation]):
+        rows = [tuple(map(Decimal, map(float, row))) for row in zip(weights, loss, rates, strict=True)]
 
         def at(multiplier):
-            return [max(floor, moved(w, rate * (g + multiplier))) for w, g, rate in rows]
+            return [max(Decimal(floor), moved(w, rate * (g + multiplier))) for w, g, rate in rows]
 
-        low, high = mpmath.mpf(-1e18), mpmath.mpf(1e18)
+        low, high = Decimal("-1e18"), Decimal("1e18")
         for _ in range(150):
             middle = (low + high) / 2
             low, high = (middle, high) if sum(at(middle)) > 1 else (low, middle)

@@ -46,9 +46,9 @@ def vector_bits() -> int:
     return 512 if "+avx512f" in features else 256 if "+avx2" in features else 128
 
 
-@lru_cache(maxsize=128)
+@lru_cache(maxsize=512)
 def _machine_code(text: str, processor: tuple[str, str]) -> tuple[Any, Callable[..., None]]:
-    """The compiled function, with the engine that owns its memory."""
+    """The compiled function, with the engine that owns its memory. Equal texts share them."""
     target = llvm.Target.from_triple(llvm.get_process_triple())
     machine = target.create_target_machine(*processor, opt=2, jit=True)
     bits = vector_bits()
