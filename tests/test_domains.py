@@ -48,7 +48,7 @@ def test_projections_agree_with_an_independent_solver(domain, radius, is_euclide
     points, matrices = problems(2000, is_euclidean)
     points += domain.origin
     ours = jax.jit(jax.vmap(lambda *given: domain.project(*given, radius)))(points, matrices)
-    assert jax.vmap(domain.violation)(ours).max() < 1e-11
+    assert jax.jit(jax.vmap(domain.violation))(ours).max() < 1e-11
     for point, matrix, found in zip(points[:15], matrices, ours, strict=False):
         matrix = matrix * np.eye(4) if is_euclidean else matrix
         expected = constrained_step(domain, point, np.zeros(4), matrix, radius)
@@ -71,7 +71,7 @@ def test_derivatives_of_projections(domain, float64):
 def test_linear_minimisers(domain, float64):
     directions = np.vstack([problems(20, True)[0], np.zeros(4), np.ones(4), [1, 1 + 1e-5, 0, 0]])
     points = np.asarray(jax.jit(jax.vmap(domain.linear_minimiser))(directions))
-    assert jax.vmap(domain.violation)(points).max() < 1e-10
+    assert jax.jit(jax.vmap(domain.violation))(points).max() < 1e-10
     assert np.linalg.norm(points - domain.origin, axis=1).max() <= domain.reach + 1e-10
     for direction, point in zip(directions, points, strict=True):
         if isinstance(domain, Ball):

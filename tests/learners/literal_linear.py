@@ -12,7 +12,7 @@ def variances(actions, matrix):
 
 
 def moment(actions, weights):
-    return sum(weight * np.outer(x, x) for x, weight in zip(actions, weights, strict=True))
+    return np.einsum("k,ki,kj->ij", weights, actions, actions)
 
 
 def oful(sets, plays, rewards, regulariser, delta, bound, noise=1.0):
@@ -76,7 +76,7 @@ class GeometricHedgeP:
         return estimates
 
 
-def solve_op(actions, gaps, limits):
+def solve_op(actions, gaps, limits, guess=None):
     """By sequential quadratic programming, on the worse actions' probabilities, scaled to be near 1."""
     worse, scale = gaps > 0, 1 / limits[gaps > 0]
 
@@ -96,7 +96,7 @@ def solve_op(actions, gaps, limits):
         "options": {"eps": 1e-5},
     }
     constraints = [{"type": "ineq", "fun": room}, {"type": "ineq", "fun": lambda z: 1 - z @ scale}]
-    start = np.ones(len(costs))
+    start = np.ones(len(costs)) if guess is None else guess[worse] / scale
     return distribution(minimize(costs.dot, start, method="SLSQP", constraints=constraints, **options).x)
 
 
@@ -130,10 +130,11 @@ def botw(actions, design, plays, losses, c1, beta, least, tolerated=20, delta=0.
         else:
             return
         t0, gaps, history, spread, regret = t, (totals - totals[leader]) / t, [], np.zeros(count), 0.0
+        p = None
         for play, y in rounds:
             t += 1
             confidence = math.log(t * count / delta)
-            p = solve_op(actions, gaps, t * gaps**2 / (beta * confidence) + 4 * d)
+            p = solve_op(actions, gaps, t * gaps**2 / (beta * confidence) + 4 * d, guess=p)
             mixed = (np.eye(count)[leader] + p) / 2
             yield epoch, 2, mixed
             estimates = actions @ inv(moment(actions, mixed)) @ actions[play] * y

@@ -1,3 +1,4 @@
+import functools
 import math
 
 import jax
@@ -22,6 +23,11 @@ FINITE = [OFUL(), LinearThompson(), GLMUCB(), PhasedElimination(), GeometricHedg
 
 def sets_of(actions, horizon):
     return [actions if actions.ndim == 2 else actions[t % len(actions)] for t in range(horizon)]
+
+
+@functools.cache
+def usual_regrets(learner):
+    return regrets(learner, WORLD, 16_000, 64, seed=1)
 
 
 @pytest.mark.parametrize(("actions", "regulariser"), [(ACTIONS, 1), (ACTIONS, 1e-4), (SETS, 2)])
@@ -136,7 +142,7 @@ def test_actions_that_do_not_span_are_played_as_in_their_span(learner):
     embedding = np.linalg.qr(np.random.default_rng(1).normal(size=(5, 3)))[0]
     # Saved in float32, they span all five coordinates, by rounding.
     flat = jb.envs.Linear(actions=(ACTIONS @ embedding.T).astype(np.float32), rewards=embedding @ THETA)
-    found, expected = regrets(learner, flat, 16_000, 64), regrets(learner, WORLD, 16_000, 64, seed=1)
+    found, expected = regrets(learner, flat, 16_000, 64), usual_regrets(learner)
     assert_same_mean(found, expected)
     assert found.mean() < 0.98 * 16_000 * (0.4 - (ACTIONS @ THETA).mean()), "it must beat uniform play"
 
@@ -145,7 +151,7 @@ def test_actions_that_do_not_span_are_played_as_in_their_span(learner):
 @pytest.mark.parametrize("learner", FINITE, ids=repr)
 def test_the_units_of_the_actions_do_not_matter(learner):
     env = jb.envs.Linear(actions=ACTIONS * 1e-3, rewards=THETA * 1e4, bounds=(-10, 10))
-    assert_same_mean(regrets(learner, env, 16_000, 64) / 10, regrets(learner, WORLD, 16_000, 64, seed=1))
+    assert_same_mean(regrets(learner, env, 16_000, 64) / 10, usual_regrets(learner))
 
 
 @pytest.mark.parametrize("learner", [OFUL(), LinearThompson(), GLMUCB()], ids=repr)
