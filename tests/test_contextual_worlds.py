@@ -126,16 +126,24 @@ def test_the_lower_bound_hides_one_arm_in_one_context(cyclic):
         and len(np.unique(policies, axis=0)) == 41
         and (policies > 0).sum(1).max() == 1
     )
+
+    def play(run, arm):
+        return jb.rollout(Watcher(arm), env, jax.random.key(0), horizon, run=run)
+
+    each_run_and_arm = jax.vmap(jax.vmap(play, (None, 0)), (0, None))
+    runs = jax.tree.map(np.asarray, jax.jit(each_run_and_arm)(np.arange(12), np.arange(3.0)))
+    for arm in range(3):
+        fused = regrets(Watcher(arm), env, horizon, 12, backend="fused")
+        np.testing.assert_allclose(fused, runs.regret[:, arm, -1], rtol=1e-4)
     for run in range(12):
-        losses, seen = all_losses(env, horizon, 3, run=run)
-        np.testing.assert_allclose(seen.predictions[0], [0.5, 0.5 + sigma, 0.5 + sigma], rtol=1e-6)
+        losses = runs.feedback[run].T
+        contexts, predictions = runs.info.number[run, 0], runs.info.predictions[run, 0]
+        np.testing.assert_allclose(predictions[0], [0.5, 0.5 + sigma, 0.5 + sigma], rtol=1e-6)
         rounds, arms = np.nonzero(losses < 0.5)
-        (secret,) = set(zip(seen.number[rounds], arms, strict=True))
+        (secret,) = set(zip(contexts[rounds], arms, strict=True))
         secrets.add(secret)
-        assert history(Watcher(), env, horizon, run=run).regret[-1] == pytest.approx(
-            len(rounds) * sigma, rel=1e-4
-        )
-        assert not cyclic or ((losses - seen.predictions) ** 2).max(1).sum() == pytest.approx(error, rel=1e-4)
+        assert runs.regret[run, 0, -1] == pytest.approx(len(rounds) * sigma, rel=1e-4)
+        assert not cyclic or ((losses - predictions) ** 2).max(1).sum() == pytest.approx(error, rel=1e-4)
     assert len(secrets) > 6
 
 

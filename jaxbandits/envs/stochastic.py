@@ -154,11 +154,9 @@ class Gaussian(_StochasticArms, kw_only=True):
         means = self.values
         sigmas = self.sigma + np.zeros(means.shape)
         if units.is_bounded:
-            means = (
-                means
-                + _mean_overshoot(means - units.low, sigmas)
-                - _mean_overshoot(units.high - means, sigmas)
-            )
+            clipped_up = _mean_overshoot(means - units.low, sigmas)
+            clipped_down = _mean_overshoot(units.high - means, sigmas)
+            means = means + clipped_up - clipped_down
         limits = tuple(sorted((convert(units.low), convert(units.high))))
         gaps = units.excess(means)
         least = units.least_loss(means)

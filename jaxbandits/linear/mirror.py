@@ -62,7 +62,8 @@ class BarrierLearner(TakesCentredLosses, ConvexLearner, kw_only=True):
             )
 
     def resolve(self, problem: Any) -> Self:
-        return super().resolve(problem).rebuilt(centred_barrier=barrier_for(problem.domain, self.barrier))
+        barrier = barrier_for(problem.domain, self.barrier)
+        return super().resolve(problem).rebuilt(centred_barrier=barrier, predictor=None)
 
     def _regulariser_range(self, problem: Any, nu: Any) -> Any:
         """ν ln T / 2, the term of the regret bound that the rate balances against the losses."""

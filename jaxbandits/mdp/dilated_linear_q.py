@@ -117,10 +117,8 @@ class DilatedLinearQ(DilatedLearner, Whitening):
             gamma = xp.minimum(learner.gamma_scale * size ** (-2 / 3), 0.5)
             beta = steps * size ** (-1 / 3)
             learner = learner.with_defaults(gamma=gamma, beta=learner.beta_scale * beta)
-            eta = (
-                xp.minimum(learner.gamma * min(1 / 2, 1 / (12 * beta * steps)), 3 * beta / (8 * steps))
-                / steps
-            )
+            gamma_limit = learner.gamma * min(1 / 2, 1 / (12 * beta * steps))
+            eta = xp.minimum(gamma_limit, 3 * beta / (8 * steps)) / steps
             counts = learner._printed_counts(24, 1 / (steps**3 * problem.horizon), size * steps)
         else:
             learner = learner.with_defaults(gamma=xp.minimum(learner.gamma_scale / math.sqrt(size), 0.5))

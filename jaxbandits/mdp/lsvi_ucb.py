@@ -131,11 +131,8 @@ class LSVIUCB(OptimisticLearner):
                 q = 1 + best_value - confidence.bound(reward_shortfall + value_shortfall, variance)
                 return q if self.corruption is None else q + allowance * jnp.sqrt(squared_width)
 
-            totals = (
-                fit.rewards,
-                (best_value - next_values) @ fit.arrivals,
-                fit.squares + (best_value - next_values) ** 2 @ fit.arrivals,
-            )
+            shortfalls = best_value - next_values
+            totals = (fit.rewards, shortfalls @ fit.arrivals, fit.squares + shortfalls**2 @ fit.arrivals)
             return fit.features.tabulate(optimistic, fit.design, *map(fit.design.solve, totals))
 
         return state.plan(hoeffding if self.has_hoeffding_bonus else bernstein)

@@ -99,6 +99,13 @@ def test_the_published_constants():
     assert learner.kappa == pytest.approx(math.exp(1 / (100 * 3 * math.log(5 * 1000))))
 
 
+def test_resolving_again_drops_a_predictor_that_is_no_longer_wanted():
+    problem = world(BALL).problem("convex", 1000)
+    predicting = OptimisticSCRiBLe(prediction="chasing").resolve(problem)
+    assert predicting.predictor is not None
+    assert predicting.replace(prediction=None).resolve(problem).predictor is None
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", DOMAINS)
 @pytest.mark.parametrize(

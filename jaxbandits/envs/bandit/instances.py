@@ -7,15 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.checks import (
-    NON_NEGATIVE,
-    UNIT,
-    Interval,
-    fails,
-    float_array,
-    namespace,
-    rounding,
-)
+from jaxbandits.core.checks import NON_NEGATIVE, UNIT, Interval, fails, float_array, namespace, rounding
 from jaxbandits.core.environment import World
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import real, static

@@ -8,13 +8,7 @@ from typing import Any, ClassVar
 import jax
 import numpy as np
 
-from jaxbandits.core.checks import (
-    NON_NEGATIVE,
-    FieldRange,
-    float_array,
-    namespace,
-    whole_number,
-)
+from jaxbandits.core.checks import NON_NEGATIVE, FieldRange, float_array, namespace, whole_number
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.core.module import static
@@ -29,9 +23,7 @@ from jaxbandits.envs.episodic.arrays import (
     with_stages,
 )
 from jaxbandits.envs.episodic.model import MDPWorld, Model
-from jaxbandits.settings.episodic import (
-    EpisodicProblem,
-)
+from jaxbandits.settings.episodic import EpisodicProblem
 from jaxbandits.settings.transitions import TransitionTable
 
 

@@ -133,9 +133,8 @@ class LinearAdversary(LinearEnvironment, kw_only=True):
     def path(self, horizon: int) -> ParameterPath:
         strength = self.strength
         if strength is None:
-            strength = (
-                max(self._half_width - abs(self._furthest_mean(self.values)), 0) / self.action_set.longest
-            )
+            room = max(self._half_width - abs(self._furthest_mean(self.values)), 0)
+            strength = room / self.action_set.longest
         return _AdaptiveParameter(
             self.values, self.units.as_losses(strength), self.discount, self.action_set.centre
         )
