@@ -22,6 +22,8 @@ _COLLECTING: ContextVar[tuple[Any, list[Any]] | None] = ContextVar("collecting",
 
 def is_traced(value: Any) -> bool:
     """Whether `value` belongs to a caller's `jit` or `vmap`, so that its numbers are not known."""
+    if isinstance(value, float | np.ndarray):
+        return False
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
 
 
@@ -88,8 +90,16 @@ class Interval:
             return f"finite and {'greater than' if self.open else 'at least'} {self.low:.15g}"
         return "finite"
 
+    def _plainly_holds(self, value: Any) -> bool:
+        """A quick answer for one number strictly inside. A sweep checks hundreds of them."""
+        is_number = isinstance(value, float) or (isinstance(value, np.ndarray) and not value.ndim)
+        has_plain_ends = isinstance(self.low, int | float) and isinstance(self.high, int | float)
+        return is_number and has_plain_ends and self.low < float(value) < self.high
+
     def check(self, name: str, values: Any, remedy: str = "") -> None:
         low, high = self.low, self.high
+        if self._plainly_holds(values):
+            return
         xp = namespace(values, low, high)
         values = xp.asarray(values)
         if share := rounding((values, low, high)):

@@ -208,7 +208,8 @@ class Module:
             name for rule in self.overridden if rule.is_choice and rule.holds(self) for name in rule.names
         }
         missing = (name for name in defaults if getattr(self, name) is None and name not in unused)
-        return self.rebuilt(**{name: defaults[name] for name in missing})
+        changes = {name: defaults[name] for name in missing}
+        return self.rebuilt(**changes) if changes else self
 
     def rebuilt(self, **changes: Any) -> Self:
         """A copy with these fields changed. Their values are checked, but not whether they have an effect."""

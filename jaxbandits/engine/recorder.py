@@ -2,14 +2,17 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax import Array
 
-from jaxbandits.engine.backends.interface import Compiled, round_up
+from jaxbandits.engine.backends.interface import SEGMENTS, Compiled, in_float64, round_up
 from jaxbandits.engine.lanes import Span
-from jaxbandits.results.curves import GROUP, GroupSums, Records, Reduced
+from jaxbandits.results.curves import GROUP, GroupSums, Records, Reduced, pairwise_sum
+from jaxbandits_kernels import fused
 from jaxbandits_kernels.solvers.numerics import KahanSum
 
 
@@ -42,6 +45,35 @@ def _on_host(records: KahanSum, lanes: range, segments: int) -> np.ndarray:
     return values[..., lanes.start % width :][..., : len(lanes)]
 
 
+@lru_cache(maxsize=64)
+def _tile_adder(width: int, rows: int, precision: str) -> fused.CpuKernel:
+    """Takes the sums of `GroupSums` over a group's tiles, lane by lane. NumPy is ten times slower at it."""
+
+    def sums(_: Any, own: tuple[KahanSum, Array]) -> tuple[Array, Array]:
+        records, first = own
+        deviations = in_float64(records) - first[None]
+        return pairwise_sum(deviations, 0), pairwise_sum(deviations * deviations, 0)
+
+    part: Any = jax.ShapeDtypeStruct((GROUP // width, rows), precision)
+    with jax.enable_x64(True):
+        traced = fused.Traced(sums, (), (KahanSum(part, part), jax.ShapeDtypeStruct((rows,), np.float64)))
+    return fused.CpuKernel(traced, width)
+
+
+def _reduce_on_host(records: KahanSum, lanes: range, segments: int) -> tuple[np.ndarray, np.ndarray]:
+    """The `GroupSums` of whole groups, as (3, groups, segments, records), and their last regrets."""
+    _, _, size, width = records.high.shape
+    groups, rows = len(lanes) // GROUP, SEGMENTS * size
+    tiles = KahanSum(*(part[lanes.start // width : lanes.stop // width] for part in records))
+    by_group = KahanSum(*(part.reshape(groups, -1, rows, width) for part in tiles))
+    first = in_float64(KahanSum(*(part[:, 0, :, :1] for part in by_group)))
+    by_lane = _tile_adder(width, rows, records.high.dtype.name)((), (by_group, first.repeat(width, -1)))
+    used = segments * size
+    sums = np.array([first[:, :used, 0], *(pairwise_sum(part[:, :used]) for part in by_lane)])
+    final = in_float64(KahanSum(*(part[:, -1, -1] for part in tiles)))
+    return sums.reshape(-1, groups, segments, size), final.ravel()
+
+
 class Recorder:
     """Keeps only the moments and final regrets of whole groups, and the whole curves of all other runs.
 
@@ -52,8 +84,10 @@ class Recorder:
         self._checkpoints = checkpoints
         pieces: list[_Piece] = []
         for span in spans:
-            is_aligned = (span.first_lane - span.runs.start) % GROUP == 0
-            pieces += _pieces(span, kept, may_reduce=is_aligned or compiled.reduce is None)
+            # A device sums groups of lanes, and the host sums groups of tiles.
+            unit = GROUP if compiled.reduce else compiled.width
+            is_aligned = unit <= GROUP and (span.first_lane - span.runs.start) % unit == 0
+            pieces += _pieces(span, kept, may_reduce=is_aligned)
         # A wide tile is worth cutting into groups even to copy some of them.
         is_worth_it = compiled.width > GROUP or any(piece.is_reduced for piece in pieces)
         self._reduce = compiled.reduce if is_worth_it else None
@@ -87,17 +121,8 @@ class Recorder:
                 self._calls[number].append(device_sums[:, lanes.start // GROUP : lanes.stop // GROUP])
                 self._finals[number] = device_final[lanes.start : lanes.stop]
             else:
-                self._reduce_on_host(number, records, lanes, count)
-
-    def _reduce_on_host(self, number: int, records: KahanSum, lanes: range, count: int) -> None:
-        """A group at a time, which stays in the cache."""
-        sums, finals = [], []
-        for first in lanes[::GROUP]:
-            values = _on_host(records, range(first, first + GROUP), count)
-            sums.append(GroupSums.of(values))
-            finals.append(values[-1, -1])
-        self._calls[number].append(np.array(sums).swapaxes(0, 1))
-        self._finals[number] = np.concatenate(finals)
+                host_sums, self._finals[number] = _reduce_on_host(records, lanes, count)
+                self._calls[number].append(host_sums)
 
     def results(self) -> Iterator[tuple[int, Records]]:
         """Each piece's job and records, in the order of the lanes."""

@@ -12,11 +12,15 @@ import numpy as np
 GROUP = 512
 
 
-def _pairwise_sum(terms: Any) -> Any:
-    """Over the last axis, in an order that is the same in NumPy and on every device."""
-    while terms.shape[-1] > 1:
-        terms = terms[..., ::2] + terms[..., 1::2]
-    return terms[..., 0]
+def pairwise_sum(terms: Any, axis: int = -1) -> Any:
+    """Over the first or last axis, whose length is a power of two, in one order on every device.
+
+    It adds the second half to the first, again and again. So whole tiles are added first, at any width.
+    """
+    while terms.shape[axis] > 1:
+        half = terms.shape[axis] // 2
+        terms = terms[:half] + terms[half:] if axis == 0 else terms[..., :half] + terms[..., half:]
+    return terms[0] if axis == 0 else terms[..., 0]
 
 
 class GroupSums(NamedTuple):
@@ -30,7 +34,7 @@ class GroupSums(NamedTuple):
     def of(cls, groups: Any, stored: Callable[[Any], Any] = lambda squares: squares) -> "GroupSums":
         """The last axis holds a power of two runs. Their squares pass through `stored` to be added."""
         deviations = groups - groups[..., :1]
-        return cls(groups[..., 0], _pairwise_sum(deviations), _pairwise_sum(stored(deviations * deviations)))
+        return cls(groups[..., 0], pairwise_sum(deviations), pairwise_sum(stored(deviations * deviations)))
 
     def moments(self, size: int) -> tuple[np.ndarray, np.ndarray]:
         """The mean, and the sum of squared deviations from it."""

@@ -16,7 +16,7 @@ from jax import Array
 
 from jaxbandits.core.streams import run_key_data
 from jaxbandits.engine.game import Playable
-from jaxbandits.results.curves import GroupSums
+from jaxbandits.results.curves import GROUP, GroupSums
 from jaxbandits_kernels.fused.program import host_array
 from jaxbandits_kernels.solvers.numerics import KahanSum
 
@@ -230,6 +230,9 @@ class Backend(ABC):
         if most is None:
             # Equal blocks, as many for each worker.
             count = self.workers(threads) * math.ceil((runs.stop - origin) / self.capacity(threads, most))
-            size = min(size, max(self.least_block, round_up((runs.stop - origin) / count, self.width)))
+            even = (runs.stop - origin) / count
+            # Whole groups are summed fastest, and among many blocks a short last one costs little.
+            unit = max(self.width, GROUP) if count >= 4 * self.workers(threads) else self.width
+            size = min(size, max(self.least_block, round_up(even, unit)))
         for first in range(origin, runs.stop, size):
             yield range(max(first, runs.start), min(first + size, runs.stop))

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jaxbandits_kernels.fused.program import Node, Program, Step, all_steps
+from jaxbandits_kernels.fused.program import Node, Program, Step, all_steps, working_arrays
 
 # Steps on larger arrays are loops. Unrolling them is no faster, and compiles slowly.
 UNROLL_LIMIT = 64
@@ -168,7 +168,7 @@ def longest_swapped_row(program: Program) -> int:
 
 
 def largest_array(program: Program) -> int:
-    return max((node.size for step in all_steps(program) for node in step.outputs), default=0)
+    return max((node.size for node in working_arrays(program)), default=0)
 
 
 def work(program: Program) -> int:

@@ -97,6 +97,14 @@ def all_steps(program: Program) -> Iterator[Step]:
                 yield from all_steps(inner)
 
 
+def working_arrays(program: Program) -> Iterator[Node]:
+    """The results of all steps, without what an outermost scan stacks up, which no inner loop touches."""
+    stacked = {
+        node for step in program.steps if step.primitive == "scan" for node in step.outputs[step.params["num_carry"] :]
+    }
+    return (node for step in all_steps(program) for node in step.outputs if node not in stacked)
+
+
 def _mark_loop_preferences(program: Program) -> None:
     """Mark the vectors that are better looped over, though short enough to unroll.
 
@@ -104,7 +112,7 @@ def _mark_loop_preferences(program: Program) -> None:
     long as a long side of one is marked.
     """
     steps = list(all_steps(program))
-    shapes = {node.shape for step in steps for node in step.outputs}
+    shapes = {node.shape for node in working_arrays(program)}
     matrix_sides = {side for shape in shapes if math.prod(shape) > max(shape, default=1) for side in shape}
     for step in steps:
         for node in (*step.inputs, *step.outputs):
