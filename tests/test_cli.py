@@ -266,3 +266,43 @@ def test_a_sweep_over_bases(run):
 
 def test_the_version_is_shown():
     assert invoke("--version").stdout == f"jaxbandits {jb.__version__}\n"
+
+
+SWEPT = """
+horizon = 20
+runs = 4
+record = { pulls = "Pulls", share = { class = "BestActionRate", cumulative = true } }
+[environment]
+class = "Gaussian"
+rewards = [0.4, 0.6]
+sweep = { sigma = [0.1, 0.5] }
+[[learners]]
+class = "UCB1"
+sigma = 1
+"""
+
+
+def test_a_study_file_records_and_sweeps_its_environment(tmp_path):
+    (tmp_path / "study.toml").write_text(SWEPT)
+    assert "sigma=0.5: Regret" in invoke("run", tmp_path / "study.toml", "--out", tmp_path / "out").stdout
+    record = {"pulls": jb.metrics.Pulls(), "share": jb.metrics.BestActionRate(cumulative=True)}
+    env = jb.envs.Gaussian(rewards=[0.4, 0.6])
+    expected = jb.grid(jb.bandits.UCB1(sigma=1), env, sigma=[0.1, 0.5], horizon=20, runs=4, record=record)
+    assert jb.load(tmp_path / "out").data.identical(expected.data)
+    assert (tmp_path / "out" / "sigma-0.5" / "regret.png").exists()
+    (tmp_path / "study.toml").write_text(SWEPT.replace("[environment]", "[[environment]]"))
+    worlds = read_study(tmp_path / "study.toml")["world"]
+    assert [(name, env.sigma) for name, env in worlds.items()] == [
+        ("Gaussian-1-sigma-0.1", 0.1),
+        ("Gaussian-1-sigma-0.5", 0.5),
+    ]
+
+
+def test_a_tuning_is_not_overwritten_after_an_edit_to_the_users_code(tmp_path, monkeypatch):
+    study = 'horizon = 9\nruns = 8\n[tune]\nsteps = 1\n[environment]\nclass = "Bernoulli"\nlosses = [0, 1]\n'
+    (tmp_path / "study.toml").write_text(study + '[[learners]]\nclass = "Exp3"\n')
+    command = ["tune", str(tmp_path / "study.toml"), "--out", str(tmp_path)]
+    assert [CliRunner().invoke(app, command).exit_code for _ in range(2)] == [0, 0]
+    monkeypatch.setattr(jb.bandits.Exp3, "update", lambda self, state, *rest: state)
+    done = CliRunner().invoke(app, command)
+    assert done.exit_code == 2 and "another tuning, whose code differs" in done.stderr

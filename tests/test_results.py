@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -88,3 +89,16 @@ def test_files_that_are_not_results_are_named(result, tmp_path):
     for name, message in (("text", "damaged"), ("other", "not a jaxbandits result"), ("newer", "Upgrade")):
         with pytest.raises(jb.InputError, match=message):
             jb.load(tmp_path / f"{name}.nc")
+
+
+@pytest.mark.parametrize("is_finished", [True, False])
+def test_the_folders_of_horizons_and_environments_of_format_1_load(is_finished, tmp_path):
+    data = Path(__file__).parent / "data"
+    for name in ("b/horizon-10", "a/horizon-10"):
+        shutil.copytree(data / "blocks-1", tmp_path / name)
+        if is_finished:
+            shutil.copy(data / "format-1.nc", tmp_path / name / "result.nc")
+    grid = jb.load(tmp_path)
+    assert grid.axes["environment"] == ["a", "b"] and grid.is_finished == is_finished
+    assert grid.sel(environment="b", horizon=10).data.identical(jb.load(tmp_path / "b" / "horizon-10").data)
+    assert list(jb.load(tmp_path / "a").axes) == ["horizon"]

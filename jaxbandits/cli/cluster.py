@@ -32,6 +32,8 @@ def join_hosts(coordinator: str | None, processes: int | None, process: int | No
         named |= {"coordinator_bind_address": coordinator, "cluster_detection_method": "deactivate"}
     # No collective is used, so none needs a port.
     jax.config.update("jax_cpu_collectives_implementation", None)
+    # That service would catch SIGTERM, with which a scheduler stops a job.
+    jax.config.update("jax_enable_preemption_service", False)
     try:
         jax.distributed.initialize(
             heartbeat_timeout_seconds=patience, shutdown_timeout_seconds=patience, **named

@@ -79,7 +79,7 @@ class Learner(Module, ABC):
 
     def is_tuned_to_horizon(self, problem: Problem) -> bool:
         """Whether the learner would start differently in a much longer study."""
-        problems = (problem, problem.replace(horizon=1000 * problem.horizon))
+        problems = (problem, problem.rebuilt(horizon=1000 * problem.horizon))
         now, later = map(self.resolve, problems)
         if describe(map_modules(_all_fields, now)) != describe(map_modules(_all_fields, later)):
             return True
@@ -94,7 +94,8 @@ def _all_fields(module: Module) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=256)
-def _traced_start(tree: Any, leaves: tuple[jax.ShapeDtypeStruct, ...]) -> str:
+def _traced_start(tree: Any, types: tuple[tuple[tuple[int, ...], Any], ...]) -> str:
+    leaves = [jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in types]
     traced = jax.make_jaxpr(lambda learner, problem, key: learner.init(problem, key))(
         *tree.unflatten(leaves), jax.eval_shape(jax.random.key, 0)
     )

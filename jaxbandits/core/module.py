@@ -318,6 +318,8 @@ def in_precision(tree: Any, dtype: Any) -> Any:
     """`tree` with its real leaves as arrays of `dtype`, so that 1, 1.0 and float32(1) compile alike."""
 
     def cast(path: Any, leaf: Any) -> Any:
+        if isinstance(leaf, float) or (type(leaf) is np.ndarray and leaf.dtype.kind == "f"):
+            return np.asarray(leaf, dtype)
         if not isinstance(leaf, numbers.Real | np.generic | np.ndarray | jax.Array):
             raise InputError(
                 f"The field {jax.tree_util.keystr(path, simple=True, separator='.')} holds {leaf!r}, "
@@ -331,7 +333,7 @@ def in_precision(tree: Any, dtype: Any) -> Any:
     return jax.tree.map_with_path(cast, tree)
 
 
-def shapes_of(tree: Any) -> tuple[Any, tuple[jax.ShapeDtypeStruct, ...]]:
-    """A tree of arrays without its numbers, as a key for caches: its structure, and its leaves' types."""
+def shapes_of(tree: Any) -> tuple[Any, tuple[tuple[tuple[int, ...], Any], ...]]:
+    """The structure of a tree of arrays, and the shape and type of each, as a key for caches."""
     leaves, structure = jax.tree.flatten(tree)
-    return structure, tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
+    return structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)

@@ -16,6 +16,8 @@ from jaxbandits_kernels.fused.program import host_array
 
 def parts_of(value: Any) -> Iterator[Any]:
     """Every module and function in `value`, at any depth."""
+    if value is None or isinstance(value, int | float | str | np.ndarray):
+        return
     if isinstance(value, Module) or callable(value):
         yield value
     if isinstance(value, Module):

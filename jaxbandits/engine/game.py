@@ -132,6 +132,16 @@ class Game(Module):
         return action.astype(jnp.int32 if problem.picks_index else float), problem.admits(action)
 
 
+class Observer(Module):
+    """A game that records more of `game`, whose runs it must play to the bit."""
+
+    game: Game
+
+    @property
+    def problem(self) -> Problem:
+        return self.game.problem
+
+
 class Games:
     """Makes the games of one environment and horizon. Learners that need the same tables share them."""
 

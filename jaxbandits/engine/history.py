@@ -8,11 +8,9 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.module import Module
-from jaxbandits.core.problem import Problem
 from jaxbandits.engine.backends.choice import Request
 from jaxbandits.engine.backends.interface import SEGMENTS, by_run, in_float64
-from jaxbandits.engine.game import Game, RunState
+from jaxbandits.engine.game import Game, Observer, RunState
 from jaxbandits.engine.precision import computing_in
 from jaxbandits.engine.rollout import Rollout
 from jaxbandits.engine.runner import Job, Runner
@@ -25,14 +23,8 @@ class _HistoryState(NamedTuple):
     last_round: Any
 
 
-class _HistoryGame(Module):
+class _HistoryGame(Observer):
     """A game whose records are its regret and its last round."""
-
-    game: Game
-
-    @property
-    def problem(self) -> Problem:
-        return self.game.problem
 
     def _round(self, run: RunState, t: Array) -> _HistoryState:
         run, (_, decision, outcome) = self.game.play(run, t)

@@ -11,11 +11,11 @@ from jax import Array
 
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.module import Module, static
-from jaxbandits.core.problem import Episode, Problem
+from jaxbandits.core.module import static
+from jaxbandits.core.problem import Episode
 from jaxbandits.core.units import Conversion
 from jaxbandits.engine.backends.interface import CompileKey
-from jaxbandits.engine.game import Game, RunState
+from jaxbandits.engine.game import Game, Observer, RunState
 from jaxbandits.engine.precision import computing_in
 from jaxbandits.metrics import Metric, Step
 from jaxbandits_kernels.solvers.numerics import KahanSum
@@ -30,10 +30,9 @@ class RecordingState(NamedTuple):
         return self.run.failed_round
 
 
-class RecordingGame(Module):
+class RecordingGame(Observer):
     """Its records are the entries of each quantity in turn, and last the regret."""
 
-    game: Game
     metrics: tuple[Metric, ...]
     # What made the learner's feedback of the environment's values.
     conversion: Conversion
@@ -48,10 +47,6 @@ class RecordingGame(Module):
             with recording._naming(name):
                 metric.check(game.problem, env)
         return recording
-
-    @property
-    def problem(self) -> Problem:
-        return self.game.problem
 
     @contextmanager
     def _naming(self, name: str) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import psutil
@@ -16,8 +17,14 @@ _COPIES_OF_STATE = 4
 _CURVES_PER_WORKER = 4
 
 
+@cache
+def _total_memory() -> int:
+    return psutil.virtual_memory().total
+
+
 def _require(size: int, what: str, remedy: str) -> None:
-    if size > (memory := psutil.virtual_memory().total):
+    memory = _total_memory()
+    if size > memory:
         raise InputError(
             f"{what} would take {size / 2**30:,.1f} GiB, but this machine has "
             f"{memory / 2**30:,.1f} GiB. {remedy}"

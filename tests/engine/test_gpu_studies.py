@@ -81,6 +81,16 @@ def test_the_driver_reduces_curves_to_the_moments_of_the_host(precision, gpu):
     assert_gpu_plays_like_cpu(gpu, EXP3, table, 70, 2700, keep_curves=600, precision=precision)
 
 
+@pytest.mark.parametrize("runs", [70, pytest.param(4200, marks=pytest.mark.slow)])
+def test_the_driver_plays_a_sweep_in_shared_lanes_and_records(runs, gpu, played):  # noqa: F811
+    learners = jb.sweep(EXP3, eta=np.geomspace(0.01, 1, 8))
+    options = {"record": {"pulls": jb.metrics.Pulls()}, "backend": "fused"}
+    on_gpu = jb.simulate(learners, ARMS, 5, runs, device="gpu", **options).data
+    assert played == [8 * runs] and gpu.launches
+    on_cpu = jb.simulate(learners, ARMS, 5, runs, device="cpu", **options).data
+    assert on_gpu.drop_vars("device").equals(on_cpu.drop_vars("device"))
+
+
 def test_auto_calls_the_driver_for_large_studies_alone(gpu):
     small = jb.simulate(EXP3, ARMS, 300, 10)
     assert not gpu.loads and small.data["backend"] == "fused"

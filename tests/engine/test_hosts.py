@@ -1,5 +1,6 @@
 """Two real processes, whose coordinator listens on loopback."""
 
+import signal
 import socket
 import subprocess
 import sys
@@ -92,6 +93,16 @@ def test_a_lost_worker_ends_the_study_and_two_new_ones_finish_it(tmp_path):
     assert jb.load(tmp_path / "out").data.identical(alone(tmp_path))
 
 
+@pytest.mark.slow
+def test_sigterm_stops_a_joined_process(tmp_path):
+    (tmp_path / "study.toml").write_text(STUDY.format(runs=10**6, more="block_size = 1000"))
+    with two_processes(command_line(tmp_path, pause=0.3)) as (leader, worker):
+        wait_for_blocks(tmp_path / "out", leader)
+        for process in (worker, leader):
+            process.terminate()
+            assert process.wait(timeout=20) == -signal.SIGTERM
+
+
 SCRIPT = """
 import sys, jax, pytest
 address, number, out = sys.argv[1], int(sys.argv[2]), sys.argv[3]
@@ -108,6 +119,9 @@ jb.simulate(learner, env, 40, 200, backend="xla").save(f"{out}/xla-{number}.nc")
 assert jb.simulate(learner, env, 40, 30_000, keep_curves=30_000).data["curves"][0, :, -1].values.tolist() == (
     jb.simulate(learner, env, 40, 30_000).data["final_regret"][0].values.tolist()
 )
+sweep = jb.sweep(learner, eta=[0.01 * k for k in range(1, 10)])
+options = {"horizon": 40, "runs": 30, "record": {"pulls": jb.metrics.Pulls()}}
+jb.grid(sweep, env, rewards={"a": [0.4, 0.6], "b": [0.9, 0.1]}, out=f"{out}/grid", **options)
 with pytest.raises(jb.InputError, match="Processes 0 and 1 .* seed differs"):
     jb.simulate(learner, env, 40, seed=number)
 with pytest.raises(jb.InputError, match="horizon differs"):
@@ -122,6 +136,10 @@ def test_from_python_every_process_has_the_result_or_the_error(tmp_path):
         errors = [process.communicate(timeout=300)[1] for process in processes]
     assert [process.returncode for process in processes] == [0, 0], errors
     study = (jb.bandits.Exp3(), jb.envs.Bernoulli(rewards=[0.4, 0.6]), 40)
+    sweep = jb.sweep(study[0], eta=[0.01 * k for k in range(1, 10)])
+    options = {"horizon": 40, "runs": 30, "record": {"pulls": jb.metrics.Pulls()}}
+    grid = jb.grid(sweep, study[1], rewards={"a": [0.4, 0.6], "b": [0.9, 0.1]}, **options)
+    assert jb.load(tmp_path / "grid").data.identical(grid.data)
     for number in range(2):
         assert jb.load(tmp_path / f"{number}.nc").data.identical(jb.simulate(*study, 3000).data)
         assert jb.load(tmp_path / f"xla-{number}.nc").data.identical(

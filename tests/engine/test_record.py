@@ -62,6 +62,15 @@ def test_records_are_those_of_the_history_and_change_no_run(backend):
         )
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("arms", [24, 40])
+def test_a_matrix_of_records_changes_no_run(arms):
+    env = jb.envs.Gaussian(losses=np.linspace(0.2, 0.8, arms), sigma=0.1, bounds=(0, 1))
+    study = ([jb.experts.Hedge(), jb.bandits.TsallisINF()], env, 200, 8)
+    recorded = jb.simulate(*study, record={"outer": lambda step: jnp.outer(step.gaps, step.gaps)})
+    assert recorded.data["curves"].equals(jb.simulate(*study).data["curves"])
+
+
 def test_records_do_not_depend_on_blocks_and_resume(tmp_path):
     whole = jb.simulate(EXP3, ARMS, 200, 1300, record=RECORD).data
     assert jb.simulate(EXP3, ARMS, 200, 1300, record=RECORD, block_size=70).data.identical(whole)

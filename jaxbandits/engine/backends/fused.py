@@ -79,6 +79,13 @@ def trace_programs(key: CompileKey) -> Programs | str:
         advancing = fused.Traced(key.advance, *for_advance)
     except fused.NotFusable as reason:
         return str(reason)
+    observed = key.observed()
+    if observed is not None and (starting.has_long_arrays or advancing.has_long_arrays):
+        # What is recorded must not change how the run itself rounds.
+        plain = trace_programs(observed)
+        if isinstance(plain, Programs):
+            starting.loop_like(plain.start)
+            advancing.loop_like(plain.advance)
     outputs = advancing.program.outputs
     return Programs(starting, advancing, sum(math.prod(node.shape) * node.dtype.itemsize for node in outputs))
 

@@ -14,8 +14,9 @@ import jax
 import numpy as np
 from jax import Array
 
+from jaxbandits.core.module import shapes_of
 from jaxbandits.core.streams import run_key_data
-from jaxbandits.engine.game import Playable
+from jaxbandits.engine.game import Observer, Playable
 from jaxbandits.results.curves import GROUP, GroupSums
 from jaxbandits_kernels.fused.program import host_array
 from jaxbandits_kernels.solvers.numerics import KahanSum
@@ -80,6 +81,13 @@ class CompileKey(NamedTuple):
     def state(self) -> Any:
         """The shapes of one run's state."""
         return _state_of(self._replace(varying=()))
+
+    def observed(self) -> "CompileKey | None":
+        """For an `Observer`, the key of the game within it."""
+        game, seed = self.tree.unflatten(self._structs)
+        if not isinstance(game, Observer):
+            return None
+        return CompileKey(*shapes_of((game.game, seed)), self.precision, self.code)
 
     def split(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Any]]:
         """The inputs that all lanes share, and the varying ones."""

@@ -100,21 +100,26 @@ def all_steps(program: Program) -> Iterator[Step]:
 def working_arrays(program: Program) -> Iterator[Node]:
     """The results of all steps, without what an outermost scan stacks up, which no inner loop touches."""
     stacked = {
-        node for step in program.steps if step.primitive == "scan" for node in step.outputs[step.params["num_carry"] :]
+        node
+        for step in program.steps
+        if step.primitive == "scan"
+        for node in step.outputs[step.params["num_carry"] :]
     }
     return (node for step in all_steps(program) for node in step.outputs if node not in stacked)
 
 
-def _mark_loop_preferences(program: Program) -> None:
+def _matrix_sides(program: Program) -> set[int]:
+    shapes = {node.shape for node in working_arrays(program)}
+    return {side for shape in shapes if math.prod(shape) > max(shape, default=1) for side in shape}
+
+
+def _mark_loop_preferences(program: Program, matrix_sides: set[int]) -> None:
     """Mark the vectors that are better looped over, though short enough to unroll.
 
     Unrolled vectors suit a matrix that is cut into rows. So in a program with matrices, only a vector as
     long as a long side of one is marked.
     """
-    steps = list(all_steps(program))
-    shapes = {node.shape for node in working_arrays(program)}
-    matrix_sides = {side for shape in shapes if math.prod(shape) > max(shape, default=1) for side in shape}
-    for step in steps:
+    for step in all_steps(program):
         for node in (*step.inputs, *step.outputs):
             if matrix_sides:
                 node.prefers_loop = node.size in matrix_sides and node.size > _LONG_SIDE
@@ -134,9 +139,18 @@ class Traced:
             # A new function each time, since JAX would reuse its trace of the old one.
             jaxpr, outputs = jax.make_jaxpr(lambda *inputs: function(*inputs), return_shape=True)(shared, own)
         self.program = flatten(jaxpr)
-        _mark_loop_preferences(self.program)
+        _mark_loop_preferences(self.program, _matrix_sides(self.program))
         self.output_tree: Any = jax.tree.structure(outputs)
         self.shared_inputs = len(jax.tree.leaves(shared))
+
+    @property
+    def has_long_arrays(self) -> bool:
+        """If not, it has no choice between looping and unrolling."""
+        return any(node.size > _LONG_VECTOR for node in working_arrays(self.program))
+
+    def loop_like(self, other: Traced) -> None:
+        """Loop over the vectors that `other` loops over. A loop adds its terms in another order."""
+        _mark_loop_preferences(self.program, _matrix_sides(other.program))
 
     def most_tiles(self, width: int) -> int:
         """The most tiles that one call can play, since offsets have 32 bits."""
@@ -150,8 +164,11 @@ class Traced:
         shared = self.program.inputs[: self.shared_inputs]
         own = self.program.inputs[self.shared_inputs :]
         shapes = [node.shape for node in shared] + [(tiles, *node.shape, width) for node in own]
-        chex.assert_shape(arrays, shapes)
-        chex.assert_type(arrays, [node.dtype for node in self.program.inputs])
+        dtypes = [node.dtype for node in self.program.inputs]
+        # chex takes longer than a short call does, so it is left to explain a mismatch.
+        if [array.shape for array in arrays] != shapes or [array.dtype for array in arrays] != dtypes:
+            chex.assert_shape(arrays, shapes)
+            chex.assert_type(arrays, dtypes)
 
 
 def flatten(closed_jaxpr: Any) -> Program:
