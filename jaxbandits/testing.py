@@ -78,7 +78,8 @@ def _require(condition: Any, learner: Learner, failure: str) -> None:
 
 def small_world(learner: Learner) -> Environment:
     """A stochastic world of the learner's setting, with a few actions."""
-    setting, means = getattr(learner, "setting", None), [-0.4, 0.1, 0.3]
+    setting = getattr(learner, "setting", None)
+    means = [-0.4, 0.1, 0.3]
     if setting == "olo":
         return envs.OnDomain(envs.Gaussian(losses=means, sigma=0.3, bounds=(-1, 1)), domains.Ball(3))
     if setting == "contextual":
@@ -90,7 +91,8 @@ def small_world(learner: Learner) -> Environment:
     if setting != "episodic":
         return envs.Bernoulli(rewards=[0.3, 0.7, 0.5])
     random = np.random.default_rng(0)
-    transitions, rewards = random.dirichlet(np.ones(3), (3, 2)), random.random((3, 2))
+    transitions = random.dirichlet(np.ones(3), (3, 2))
+    rewards = random.random((3, 2))
     return envs.TabularMDP(transitions=transitions, rewards=rewards, steps=3, start=[0.5, 0.3, 0.2])
 
 
@@ -134,8 +136,10 @@ def _check_whole_runs(runner: Runner, configuration: Configuration, env: Environ
 
 
 def _check_each_round(runner: Runner, configuration: Configuration) -> None:
-    game, precision = configuration.game, configuration.key.precision
-    learner, horizon = game.learner, game.problem.horizon
+    game = configuration.game
+    precision = configuration.key.precision
+    learner = game.learner
+    horizon = game.problem.horizon
     on_xla = configuration._replace(request=Request("xla", "cpu"))
     (reference_job, chosen_job) = runner.compile(
         [Job(each, range(_STEPPED_RUNS), (horizon,)) for each in (on_xla, configuration)]
@@ -168,7 +172,8 @@ def _check_each_round(runner: Runner, configuration: Configuration) -> None:
 
 def _in_lanes_of(job: Job, tiles: Any) -> np.ndarray:
     """The same runs in tiles of the job's width, repeated to fill the last."""
-    rows, width = by_run(tiles), job.backend.compiled(0).width
+    rows = by_run(tiles)
+    width = job.backend.compiled(0).width
     return in_tiles(rows[np.arange(round_up(len(rows), width)) % len(rows)], width)
 
 

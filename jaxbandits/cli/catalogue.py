@@ -82,7 +82,8 @@ def listing(fits: str | None) -> str:
 def description(name: str) -> str:
     name = name.rsplit(".")[-1]
     one_of("NAME", name, CLASSES)
-    made, family = CLASSES[name], FAMILY_OF[name].__name__.rsplit(".")[-1]
+    made = CLASSES[name]
+    family = FAMILY_OF[name].__name__.rsplit(".")[-1]
     parts = [f"jb.{family}.{name}", inspect.getdoc(made) or ""]
     if dataclasses.is_dataclass(made) and (
         fields := [each for each in dataclasses.fields(made) if each.init]

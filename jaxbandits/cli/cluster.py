@@ -10,7 +10,8 @@ from jaxbandits.core.errors import InputError
 
 def _is_alone_on_its_node() -> bool:
     """Whether Slurm or Open MPI has started one process for each node."""
-    nodes, tasks = os.environ.get("SLURM_STEP_NUM_NODES"), os.environ.get("SLURM_NTASKS")
+    nodes = os.environ.get("SLURM_STEP_NUM_NODES")
+    tasks = os.environ.get("SLURM_NTASKS")
     local_size = os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE")
     return local_size == "1" if local_size else nodes is not None and nodes == tasks
 

@@ -36,17 +36,17 @@ def _listed(name: Any, classes: Mapping[str, Any]) -> Any:
         one_of("class", name, classes)
         return classes[name]
     if not isinstance(name, str) or name not in CLASSES:
-        nearest = difflib.get_close_matches(
-            str(name).casefold(), by_case := {each.casefold(): each for each in CLASSES}, 3
-        )
-        hint = f" Did you mean {' or '.join(repr(by_case[each]) for each in nearest)}?" * bool(nearest)
+        by_case = {each.casefold(): each for each in CLASSES}
+        nearest = difflib.get_close_matches(str(name).casefold(), by_case, 3)
+        hint = f" Did you mean {' or '.join(repr(by_case[each]) for each in nearest)}?" if nearest else ""
         raise InputError(f"class is {name!r}, which is unknown.{hint} See them all with: jaxbandits list")
     return CLASSES[name]
 
 
 def _imported(name: Any, folder: Path) -> Any:
     """The Python object at "module:name". The module may lie beside the study file."""
-    if (place := str(folder.resolve())) not in sys.path:
+    place = str(folder.resolve())
+    if place not in sys.path:
         sys.path.append(place)
     try:
         return pkgutil.resolve_name(str(name))

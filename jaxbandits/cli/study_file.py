@@ -51,7 +51,8 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _read_choice(table: dict[str, Any], key: str, kinds: dict[str, Callable[[Any], Any]]) -> None:
     """Turn a value such as `{ switches = 2 }` into `Switches(2)`."""
-    if isinstance(choice := table.get(key), dict) and len(choice) == 1:
+    choice = table.get(key)
+    if isinstance(choice, dict) and len(choice) == 1:
         with at(key):
             check_keys(choice, kinds, ())
             table[key] = kinds[next(iter(choice))](*choice.values())

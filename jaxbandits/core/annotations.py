@@ -38,7 +38,8 @@ def types_of(annotation: Any, scope: Mapping[str, Any]) -> list[Any]:
             return types_of(eval(annotation, {}, scope), scope)
         except (AttributeError, TypeError, SyntaxError, RecursionError):
             return [object]
-    origin, arguments = get_origin(annotation), get_args(annotation)
+    origin = get_origin(annotation)
+    arguments = get_args(annotation)
     inner: list[Any]
     if origin is typing.Literal:
         inner = [type(value) for value in arguments]

@@ -97,13 +97,15 @@ class Interval:
         return is_number and has_plain_ends and self.low < float(value) < self.high
 
     def check(self, name: str, values: Any, remedy: str = "") -> None:
-        low, high = self.low, self.high
+        low = self.low
+        high = self.high
         if self._plainly_holds(values):
             return
         xp = namespace(values, low, high)
         values = xp.asarray(values)
         if share := rounding((values, low, high)):
-            low, high = low - share * abs(low), high + share * abs(high)
+            low = low - share * abs(low)
+            high = high + share * abs(high)
         inside = xp.isfinite(values) & (values > self.low if self.open else values >= low) & (values <= high)
         if fails(~inside, (values, low, high)):
             place = np.unravel_index(np.argmin(inside), values.shape)
@@ -111,7 +113,10 @@ class Interval:
             raise InputError(f"{name}{index} is {values[place]:.15g}, but must be {self}. {remedy}".strip())
 
 
-FINITE, NON_NEGATIVE, POSITIVE, UNIT = Interval(), Interval(0), Interval(0, open=True), Interval(0, 1)
+FINITE = Interval()
+NON_NEGATIVE = Interval(0)
+POSITIVE = Interval(0, open=True)
+UNIT = Interval(0, 1)
 POSITIVE_PROBABILITY = Interval(0, 1, open=True)
 
 
@@ -130,7 +135,8 @@ class FieldRange(NamedTuple):
     is_indirect: bool = False
 
     def project(self, values: np.ndarray) -> np.ndarray:
-        low, high = self.interval.low, self.interval.high
+        low = self.interval.low
+        high = self.interval.high
         values = np.clip(values, np.nextafter(low, high) if self.interval.open else low, high)
         if self.is_simplex:
             values = np.where(values.any(-1, keepdims=True), values, 1)

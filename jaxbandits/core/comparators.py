@@ -25,7 +25,7 @@ class Switches:
         object.__setattr__(self, "count", whole_number("Switches' count", self.count, 0))
 
     def __str__(self) -> str:
-        return f"at most {self.count} switch{'es' * (self.count != 1)}"
+        return "at most 1 switch" if self.count == 1 else f"at most {self.count} switches"
 
 
 @dataclass(frozen=True, eq=False)

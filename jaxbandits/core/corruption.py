@@ -50,7 +50,8 @@ class Excluding(Protocol):
 def check_excluded(learner: Excluding, problem: Problem) -> None:
     if learner.excluded is None or is_traced(learner.excluded):
         return
-    policy, shape = np.asarray(learner.excluded), problem.mix_shape[:-1]
+    policy = np.asarray(learner.excluded)
+    shape = problem.mix_shape[:-1]
     if policy.shape != shape or not np.isin(policy, range(-1, problem.actions)).all() or problem.actions < 2:
         raise InputError(
             f"{type(learner).__name__}'s excluded must have the shape {shape}, hold action numbers below "

@@ -29,7 +29,10 @@ class Ignored:
         unless_wrapped: bool = False,
         **values: Any,
     ) -> None:
-        self.names, self.when, self.unless_wrapped, self.values = names, when, unless_wrapped, values
+        self.names = names
+        self.when = when
+        self.unless_wrapped = unless_wrapped
+        self.values = values
         self.cause = cause or " and ".join(
             f"{name}=" if value is GIVEN else f"{name}={value!r}" for name, value in values.items()
         )

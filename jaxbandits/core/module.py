@@ -134,11 +134,13 @@ class Module:
 
     def __post_init__(self) -> None:
         for field in self.constructor_fields():
-            value, name = getattr(self, field.name), f"{type(self).__name__}'s {field.name}"
+            value = getattr(self, field.name)
+            name = f"{type(self).__name__}'s {field.name}"
             if _is_static(field):
                 refuse_traced(name, value)
                 if field.metadata.get("discrete"):
-                    self._set(field.name, value := _hashable(value))
+                    value = _hashable(value)
+                    self._set(field.name, value)
                 if field.metadata.get("flag") and not (value is None and field.metadata["optional"]):
                     check_flag(name, value)
                 if "range" in field.metadata and value is not None:
@@ -147,10 +149,11 @@ class Module:
                 if isinstance(value, bool):
                     raise InputError(f"{name} must be a number, but is {value}.")
                 array = float_array(name, value)
-                if array.ndim > field.metadata["vector"]:
+                if array.ndim > (1 if field.metadata["vector"] else 0):
+                    allowed = "one number or a list" if field.metadata["vector"] else "one number"
                     raise InputError(
-                        f"{name} must be one number{' or a list' * field.metadata['vector']}, but has shape "
-                        f"{array.shape}. To try several values, use jb.sweep."
+                        f"{name} must be {allowed}, but has shape {array.shape}. "
+                        "To try several values, use jb.sweep."
                     )
                 field.metadata["range"].interval.check(name, array)
                 self._set(field.name, array if array.ndim or is_traced(array) else float(array))
@@ -237,9 +240,9 @@ class Module:
 
     def __repr__(self) -> str:
         changed = [
-            f"{field.name}={brief(value)}"
+            f"{field.name}={brief(getattr(self, field.name))}"
             for field in self.constructor_fields()
-            if not _is_default(value := getattr(self, field.name), field.default)
+            if not _is_default(getattr(self, field.name), field.default)
         ]
         return f"{type(self).__name__}({', '.join(changed)})"
 

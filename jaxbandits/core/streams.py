@@ -13,7 +13,9 @@ from jaxbandits.core.checks import whole_number
 from jaxbandits_kernels.solvers.samplers import Bits, random_bits
 
 # Each purpose has its own key. The environment's is the run's key itself.
-INIT, ACT, UPDATE = 1, 2, 3
+INIT = 1
+ACT = 2
+UPDATE = 3
 
 
 def _as_key(words: ArrayLike) -> Array:

@@ -117,7 +117,8 @@ class Game(Module):
         return KahanSum(state.excess.high, state.excess.low - best.low).minus(best.high)
 
     def _checked_action(self, decision: Decision) -> tuple[Array, Array]:
-        problem, name = self.problem, type(self.learner).__name__
+        problem = self.problem
+        name = type(self.learner).__name__
         if not isinstance(decision, Decision):
             raise InputError(
                 f"{name}.act must return jb.Decision(action), but returned {type(decision).__name__}."
@@ -158,7 +159,9 @@ class Games:
 
     def of(self, learner: Learner) -> Game:
         self._require_fit(learner)
-        env, setting, signal = self._env, learner.setting, learner.signal
+        env = self._env
+        setting = learner.setting
+        signal = learner.signal
         with on_host():
             if setting not in self._problems:
                 problem = env.problem(setting, self._horizon)

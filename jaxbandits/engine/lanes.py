@@ -16,9 +16,11 @@ from jaxbandits.results.curves import GROUP
 from jaxbandits_kernels.fused.cpu import vector_bits
 
 # A job of more runs than this, or on a CPU of this many vector registers of runs, fills its own tiles well.
-_MOST_GPU_RUNS, _MOST_REGISTERS = 2**17, 32
+_MOST_GPU_RUNS = 2**17
+_MOST_REGISTERS = 32
 # Sharing may cost a compilation. Each job's own calls repay that if there are many, and idle lanes if long.
-_MANY_JOBS, _LONG_HORIZON = 8, 10**5
+_MANY_JOBS = 8
+_LONG_HORIZON = 10**5
 # An array may differ between lanes if it is no larger than this, or than a run's state.
 _SMALL_BYTES = 2**10
 

@@ -63,7 +63,8 @@ def _tile_adder(width: int, rows: int, precision: str) -> fused.CpuKernel:
 def _reduce_on_host(records: KahanSum, lanes: range, segments: int) -> tuple[np.ndarray, np.ndarray]:
     """The `GroupSums` of whole groups, as (3, groups, segments, records), and their last regrets."""
     _, _, size, width = records.high.shape
-    groups, rows = len(lanes) // GROUP, SEGMENTS * size
+    groups = len(lanes) // GROUP
+    rows = SEGMENTS * size
     tiles = KahanSum(*(part[lanes.start // width : lanes.stop // width] for part in records))
     by_group = KahanSum(*(part.reshape(groups, -1, rows, width) for part in tiles))
     first = in_float64(KahanSum(*(part[:, 0, :, :1] for part in by_group)))

@@ -60,7 +60,9 @@ class RecordingGame(Observer):
 
     def _play(self, run: RunState, t: Array) -> tuple[RunState, Step]:
         run, (context, decision, outcome) = self.game.play(run, t)
-        setting, action, feedback = self.problem.setting, jnp.asarray(decision.action), outcome.feedback
+        setting = self.problem.setting
+        action = jnp.asarray(decision.action)
+        feedback = outcome.feedback
         value = self._value_of(action, feedback) if outcome.value is None else outcome.value
         gap: Array | None = outcome.excess
         gaps: Any = outcome.excess_by_action

@@ -62,7 +62,8 @@ def rollout(
     """
     horizon = whole_number("horizon", horizon, 1)
     with traced_checks() as faults:
-        game, dtype = Game.of(learner, env, horizon, comparator), jnp.result_type(float)
+        game = Game.of(learner, env, horizon, comparator)
+        dtype = jnp.result_type(float)
     faults += traced_faults((learner, env, comparator))
     if dtype == jnp.float32:
         remedy = "Use jb.simulate, or call jax.config.update('jax_enable_x64', True) first."

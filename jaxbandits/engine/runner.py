@@ -228,7 +228,8 @@ class Runner:
     def _play_block(
         self, jobs: Sequence[Job], task: _Task, ended: set[int], report: Callable[[int], None]
     ) -> list[Report]:
-        key, compiled = task.group.key, task.compiled
+        key = task.group.key
+        compiled = task.compiled
         origin = task.spans[0].first_lane - task.spans[0].first_lane % compiled.width
         spans = [span._replace(first_lane=span.first_lane - origin) for span in task.spans]
         owners, runs = lanes.lane_contents(spans, range(round_up(spans[-1].lanes.stop, compiled.width)))

@@ -47,7 +47,8 @@ class _Dependence:
     """The leaves of a game that depend on some parameters, as a function of those."""
 
     def __init__(self, match: Match, parameters: Sequence[Parameter], sampling: Sampling) -> None:
-        self.match, self.sampling = match, sampling
+        self.match = match
+        self.sampling = sampling
         self.values = {each.name: each.value for each in parameters}
         # Known after the first differentiated call.
         self.places: tuple[int, ...] = ()
@@ -176,7 +177,8 @@ def reverse(
         size = int(np.clip(most_bytes // run_bytes, 1, min(most_runs, sampling.runs)))
         sums = {name: np.zeros((2, *value.shape)) for name, value in dependence.values.items()}
         for first in range(0, sampling.runs, size):
-            runs, own = np.arange(first, first + size, dtype=np.uint32), weights[first : first + size]
+            runs = np.arange(first, first + size, dtype=np.uint32)
+            own = weights[first : first + size]
             batch = gradients_by_run(game, seed_key_data(sampling.seed), runs, dependence.places, key.code)
             for name, by_run in jax.vmap(pull_back, axis_size=size)(jax.device_get(batch))[0].items():
                 terms = np.asarray(by_run)[: len(own)].T * own

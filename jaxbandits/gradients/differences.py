@@ -16,14 +16,17 @@ from jaxbandits.gradients.sampling import GradientEstimate, Sampling
 from jaxbandits.results.statistics import mean_and_stderr
 
 _NEGLIGIBLE = 1e-4
-_RUNS_PER_DIRECTION, _DIRECTIONS = 64, (32, 256)
+_RUNS_PER_DIRECTION = 64
+_DIRECTIONS = (32, 256)
 # A kink is flagged if two estimates differ by this many standard errors, and by this share of the slope.
-_KINK_ERRORS, _KINK_SHARE = 4, 0.1
+_KINK_ERRORS = 4
+_KINK_SHARE = 0.1
 
 
 def _range(parameter: Parameter) -> FieldRange:
     """A field that declares no range may be a probability, or positive, so steps keep it one."""
-    low, high = parameter.value.min(), parameter.value.max()
+    low = parameter.value.min()
+    high = parameter.value.max()
     return parameter.range or FieldRange(FINITE if low < 0 else UNIT if high <= 1 else NON_NEGATIVE)
 
 
@@ -32,7 +35,8 @@ def _steps(parameter: Parameter, match: Match, sampling: Sampling) -> np.ndarray
 
     So the two stay in proportion if the step shrinks as runs^(-1/5).
     """
-    allowed, fraction = _range(parameter), min(0.1, 0.36 * sampling.runs**-0.2)
+    allowed = _range(parameter)
+    fraction = min(0.1, 0.36 * sampling.runs**-0.2)
     # Play that is not sampled has less noise to hide a bias in, and a single run has none.
     if sampling.runs == 1:
         fraction = 1e-3
@@ -109,7 +113,9 @@ def by_coordinate(
 
     played = _regrets_at(match, [parameter], sampling, points())
     changes = (objective.terms(there) - terms_here(len(there)) for there in played)
-    gradient, stderr, kink = np.zeros(steps.shape), np.zeros(steps.shape), np.zeros(steps.shape, bool)
+    gradient = np.zeros(steps.shape)
+    stderr = np.zeros(steps.shape)
+    kink = np.zeros(steps.shape, bool)
     for index, own_offsets in offsets.items():
         far = [next(changes), next(changes)]
         gradient[index], stderr[index] = mean_and_stderr(_slopes(own_offsets, far))
@@ -120,7 +126,8 @@ def by_coordinate(
 
 def _slopes(offsets: Sequence[float], changes: Sequence[np.ndarray]) -> np.ndarray:
     """For each run, the slope at zero of the parabola through zero and the two points."""
-    (a, b), (at_a, at_b) = offsets, changes
+    (a, b) = offsets
+    (at_a, at_b) = changes
     return (at_a * (b / a) - at_b * (a / b)) / (b - a)
 
 

@@ -76,7 +76,8 @@ def regret_gradient(
     one_of("method", method, METHODS)
     sampling = Sampling.of(Match(learner, env), horizon, runs, seed, comparator, backend, device)
     match, names = Match(learner, env).select(wrt, sampling.horizon)
-    if is_exact := sampling.is_exact(match):
+    is_exact = sampling.is_exact(match)
+    if is_exact:
         sampling = sampling._replace(runs=1)
     regrets = sampling.regrets(match)
     slopes = estimate_gradients(match, names, sampling, regrets, method, find_kinks=True)

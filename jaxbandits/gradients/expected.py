@@ -43,7 +43,8 @@ def expected_regret(
     one_of("method", method, METHODS)
     if is_traced(seed) and (jnp.shape(seed) or not jnp.issubdtype(jnp.result_type(seed), jnp.integer)):
         raise InputError(f"seed must be a whole number, not a key or an array, but is {seed!r}.")
-    template, traced_seed = Match(learner, env), seed if is_traced(seed) else None
+    template = Match(learner, env)
+    traced_seed = seed if is_traced(seed) else None
     sampling = Sampling.of(
         template, horizon, runs, 0 if is_traced(seed) else seed, comparator, backend, device
     )

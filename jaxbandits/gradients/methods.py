@@ -12,7 +12,8 @@ from jaxbandits.gradients.sampling import GradientEstimate, Sampling
 
 METHODS = ("auto", "autodiff", "differences")
 # Up to this many entries are differentiated one at a time.
-_MOST_FORWARD, _MOST_DIFFERENCES = 16, 32
+_MOST_FORWARD = 16
+_MOST_DIFFERENCES = 32
 
 
 def estimate_gradients(
@@ -39,7 +40,8 @@ def estimate_gradients(
         slopes = autodiff.reverse(match, smooth, sampling, objective.weights(regrets))
     # The largest parameters share random directions, so that they do not blur the small ones.
     sizes = np.cumsum(sorted(each.value.size for each in rough))
-    rough, count = sorted(rough, key=lambda each: each.value.size), int((sizes <= _MOST_DIFFERENCES).sum())
+    rough = sorted(rough, key=lambda each: each.value.size)
+    count = int((sizes <= _MOST_DIFFERENCES).sum())
     slopes += [
         differences.by_coordinate(match, each, sampling, objective, regrets, find_kinks)
         for each in rough[:count]

@@ -22,7 +22,8 @@ class Objective:
 
     def weights(self, regrets: np.ndarray) -> np.ndarray:
         """A weight per run. They average to one."""
-        runs, (low, high) = len(regrets), self.ranks(len(regrets))
+        runs = len(regrets)
+        (low, high) = self.ranks(len(regrets))
         weights = np.ones(runs)
         if high - low < 1:
             shares = np.diff(np.clip(np.arange(runs + 1), low * runs, high * runs))

@@ -14,7 +14,8 @@ from jaxbandits.core.learner import Learner
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_RESAMPLES, _LEAST_GROUPS = 400, 5000
+_RESAMPLES = 400
+_LEAST_GROUPS = 5000
 
 
 def compare(
@@ -28,7 +29,8 @@ def compare(
     # Many runs are resampled in small groups, which are independent too, and much faster to copy.
     worlds, runs = before.shape
     size = max(1, runs // _LEAST_GROUPS)
-    count, random = runs // size, np.random.default_rng(0)
+    count = runs // size
+    random = np.random.default_rng(0)
     groups = np.stack([before, after])[..., : count * size].reshape(2, worlds, count, size).copy()
     gains = [
         gain(*groups.take(random.integers(count, size=count), 2).reshape(2, worlds, -1))

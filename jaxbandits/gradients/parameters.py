@@ -28,7 +28,8 @@ class Parameter(NamedTuple):
 
 def _name(path: Any) -> str:
     side, *rest = path
-    return ENV * (side.name == "env") + jax.tree_util.keystr(tuple(rest), simple=True, separator=".")
+    name = jax.tree_util.keystr(tuple(rest), simple=True, separator=".")
+    return ENV + name if side.name == "env" else name
 
 
 class Match(NamedTuple):
@@ -87,7 +88,8 @@ class Match(NamedTuple):
     def _keeping_flags(self, values: Mapping[str, Any], horizon: int) -> "Match":
         """With these values and the same flags, though a flag's default may depend on what is given."""
         fixed = self.at(values)
-        before, after = self._resolved(horizon), fixed._resolved(horizon)
+        before = self._resolved(horizon)
+        after = fixed._resolved(horizon)
         for name in (name for name in values if self.leaves()[name] is None):
             owner, old, new = (match._field(name)[0] for match in (fixed, before, after))
             flags = {key: flag for key, flag in vars(old).items() if flag is not vars(new).get(key)}
@@ -118,7 +120,8 @@ class Match(NamedTuple):
         return bare if kept == left else fixed
 
     def parameter(self, name: str) -> Parameter:
-        learner, env = self.learner.smooth_in(), self.env.smooth_in()
+        learner = self.learner.smooth_in()
+        env = self.env.smooth_in()
         # A change must pass smoothly round the whole loop, from play to feedback and back.
         is_declared = name.removeprefix(ENV) in (env if name.startswith(ENV) else learner)
         is_smooth = is_declared and "feedback" in learner and "actions" in env

@@ -23,7 +23,8 @@ from jaxbandits.study.arguments import MAX_RUNS
 from jaxbandits.study.failures import Failure, NumericalError
 
 # Passes are played together until they hold this many, or their tables and results this many bytes.
-_BATCH_PASSES, _BATCH_BYTES = 512, 2**26
+_BATCH_PASSES = 512
+_BATCH_BYTES = 2**26
 
 
 class GradientEstimate(NamedTuple):
@@ -73,7 +74,8 @@ class Sampling(NamedTuple):
         cls, match: Match, horizon: Any, runs: Any, seed: Any, comparator: Any, backend: str, device: str
     ) -> "Sampling":
         """Check the arguments, and that the learner fits the environment."""
-        horizon, runs = whole_number("horizon", horizon, 1), whole_number("runs", runs, 1, MAX_RUNS)
+        horizon = whole_number("horizon", horizon, 1)
+        runs = whole_number("runs", runs, 1, MAX_RUNS)
         request = Request.of(backend, device)
         seed_key_data(seed)
         Game.of(*match, horizon, comparator)
@@ -120,7 +122,8 @@ class Sampling(NamedTuple):
             size += 8 * len(each.job.runs) + sum(array.nbytes for array in each.job.configuration.inputs)
             if len(batch) == _BATCH_PASSES or size >= _BATCH_BYTES:
                 yield from self._play_batch(batch)
-                batch, size = [], 0
+                batch = []
+                size = 0
         yield from self._play_batch(batch)
 
     def _play_batch(self, passes: list[Pass]) -> list[np.ndarray]:

@@ -24,7 +24,8 @@ from jaxbandits.gradients.sampling import Sampling
 from jaxbandits.study.progress import progress_bar
 
 # Labels of fresh seeds.
-_STEP, _CHECK = 1, 2
+_STEP = 1
+_CHECK = 2
 
 
 def _search(
@@ -50,7 +51,8 @@ def _search(
         )
     optimizer = optax.with_extra_args_support(optimizer)
     coordinates = {name: Coordinates(family[0].parameter(name), sampling.horizon) for name in names}
-    if is_exact := all(map(sampling.is_exact, family)):
+    is_exact = all(map(sampling.is_exact, family))
+    if is_exact:
         sampling = sampling._replace(runs=1)
     elif sampling.runs == 1:
         raise InputError("runs is 1, but play is random here, so the gain would have no interval. Raise it.")
@@ -82,7 +84,8 @@ def _search(
         value, gradient = evaluate(inputs[0], own)
         return value, {name: gradient[name] for name in needed}
 
-    position, rows = {name: each.start for name, each in coordinates.items()}, []
+    position = {name: each.start for name, each in coordinates.items()}
+    rows = []
     with computing_in("float64"), progress_bar(str(objective), steps, progress, "steps") as report:
         state = optimizer.init(position)
         for step in range(steps):
@@ -101,7 +104,8 @@ def _search(
             moved = decoded(jax.tree.map(np.add, position, updates))
             position = {name: each.encode(moved[name]) for name, each in coordinates.items()}
             report(1)
-    found, check = [match.at(decoded(position)) for match in family], sampling.fresh(_CHECK)
+    found = [match.at(decoded(position)) for match in family]
+    check = sampling.fresh(_CHECK)
     before, after = (np.array(check.regrets_of(matches)) for matches in (family, found))
     return Search(
         learner=found[0].learner,

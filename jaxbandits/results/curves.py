@@ -77,7 +77,8 @@ def compressed(blocks: Iterable[Records], first: int, kept: int) -> Iterator[Rec
             continue
         waiting = block if waiting is None else np.hstack([waiting, block])
         while waiting.shape[1] >= (size := GROUP - first % GROUP):
-            group, waiting = waiting[:, :size], waiting[:, size:]
+            group = waiting[:, :size]
+            waiting = waiting[:, size:]
             if size == GROUP and first >= kept:
                 mean, squares = _group_moments(group)
                 yield Reduced(group[-1].copy(), mean[None], squares[None])
@@ -95,7 +96,8 @@ class _Moments(NamedTuple):
 
     def joined(self, other: "_Moments") -> "_Moments":
         """Chan, Golub and LeVeque's update of a mean and a sum of squared deviations."""
-        shift, share = other.mean - self.mean, other.size / (self.size + other.size)
+        shift = other.mean - self.mean
+        share = other.size / (self.size + other.size)
         squares = self.squares + (other.squares + shift**2 * (self.size * share))
         return _Moments(self.size + other.size, self.mean + shift * share, squares)
 
@@ -117,7 +119,8 @@ class Curves:
     def add(self, records: Records) -> None:
         """Take the next runs."""
         final = final_regrets(records)
-        first, last = self.seen, self.seen + len(final)
+        first = self.seen
+        last = self.seen + len(final)
         self.final[first:last] = final
         if isinstance(records, Reduced):
             for mean, squares in zip(records.means, records.squares, strict=True):
@@ -138,7 +141,8 @@ class Curves:
         return dict(zip(self.SAVED, arrays, strict=True))
 
     def restore(self, saved: Mapping[str, np.ndarray]) -> None:
-        first, last = self.seen, self.seen + len(saved["final"])
+        first = self.seen
+        last = self.seen + len(saved["final"])
         self.final[first:last] = saved["final"]
         self.kept[first:last] = saved["kept"]
         self._unmerged = saved["unmerged"]

@@ -106,7 +106,8 @@ def _facts_of(learner: Mapping[str, Any]) -> LearnerFacts:
 
 
 def _attributes(manifest: Mapping[str, Any], counts: Mapping[str, int]) -> dict[str, Any]:
-    study, asked = manifest["study"], manifest.get("runs")
+    study = manifest["study"]
+    asked = manifest.get("runs")
     versions = {name.split()[-1]: value for name, value in study.items() if name.startswith("version of")}
     failed = [label for label, each in manifest["learners"].items() if each["failed"]]
     attributes = {name: study[name] for name in ("environment", "values", "comparator")}

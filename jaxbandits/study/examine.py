@@ -45,7 +45,8 @@ def examine(
             f"{learner!r} is not among the study's learners: {', '.join(result.hyperparameters)}."
         )
     row = result.data.isel(learner=matches.argmax())
-    label, precision = row["learner"].item(), row["precision"].item()
+    label = row["learner"].item()
+    precision = row["precision"].item()
     final = result.final_regrets()[label]
     run = int(final.argmax()) if run is None else whole_number("run", run, 0, len(final) - 1)
     request = Request.of("auto", device).continuing(row["backend"].item(), row["device"].item())

@@ -43,7 +43,8 @@ class NumericalError(ArithmeticError):
 
     def __init__(self, failures: Sequence[Failure], result: Result | Grid | None) -> None:
         super().__init__(failures, result)
-        self.failures, self.result = failures, result
+        self.failures = failures
+        self.result = result
 
     def __str__(self) -> str:
         return (

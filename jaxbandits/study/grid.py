@@ -42,7 +42,8 @@ class _Axis(NamedTuple):
     @classmethod
     def of(cls, name: str, given: Any) -> "_Axis":
         if isinstance(given, Mapping):
-            coordinates, values = list(map(str, given)), list(given.values())
+            coordinates = list(map(str, given))
+            values = list(given.values())
         else:
             values = [each.item() if _is_scalar_array(each) else each for each in given]
             coordinates = values if _are_coordinates(values) else list(map(brief, values))
@@ -108,7 +109,8 @@ class _Cells:
             name: self.axes[name].values.get(value, value) for name, value in cell.items()
         } | self._constants
         unused = set(values) - {"horizon"}
-        world, learners = self._world, self._learners
+        world = self._world
+        learners = self._learners
         if world is None:
             world = values["environment"]
             unused.remove("environment")

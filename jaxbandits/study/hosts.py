@@ -21,7 +21,9 @@ from jaxbandits.results.folder import packed, unpacked
 
 # In each turn, every process plays one share. A study aims at this many turns, and at shares within these
 # sizes. A share is larger if it takes more runs to fill a host.
-_LARGEST_SHARE, _LEAST_SHARE, _TURNS = 2**18, 2**14, 50
+_LARGEST_SHARE = 2**18
+_LEAST_SHARE = 2**14
+_TURNS = 50
 # Python sees Ctrl-C only between waits.
 _WAIT_MILLISECONDS = 500
 # A wait that runs out starts its transfer again, so a message travels in parts that arrive in time.
@@ -74,7 +76,9 @@ def from_leader(make: Callable[[], Any]) -> Any:
             raise
         _put(key, b"B" + made if isinstance(made, bytes) else b"J" + json.dumps(made).encode())
         return made
-    kind, content = (message := _get(key))[:1], message[1:]
+    message = _get(key)
+    kind = message[:1]
+    content = message[1:]
     if kind == b"E":
         raise InputError(content.decode())
     return content if kind == b"B" else json.loads(content)
@@ -106,7 +110,8 @@ def shares_of(runs: range, processes: int, capacity: int, width: int) -> list[ra
     count = processes * math.ceil(loads / loads_per_share)
     # Whole groups travel as their moments.
     unit = max(width, GROUP) if len(runs) > count * GROUP else width
-    first, units = runs.start // unit, math.ceil(runs.stop / unit) - runs.start // unit
+    first = runs.start // unit
+    units = math.ceil(runs.stop / unit) - runs.start // unit
     inner = {unit * (first + math.ceil(units * share / count)) for share in range(1, count)}
     edges = [runs.start, *sorted(edge for edge in inner if edge < runs.stop), runs.stop]
     return list(itertools.starmap(range, itertools.pairwise(edges)))
@@ -128,7 +133,8 @@ def shared_out(
     runner: Runner, jobs: Sequence[Job], report: Callable[[int], None]
 ) -> Generator[Report, None, None]:
     """What `runner.play` gives, whichever process played the runs."""
-    processes, own = jax.process_count(), jax.process_index()
+    processes = jax.process_count()
+    own = jax.process_index()
     if processes == 1:
         yield from runner.play(jobs, report)
         return

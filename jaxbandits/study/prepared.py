@@ -48,7 +48,8 @@ class PreparedLearner:
         return game.game if isinstance(game, RecordingGame) else game
 
     def variables(self, job: Job) -> LearnerFacts:
-        backend, precision = job.backend, self.configuration.key.precision
+        backend = job.backend
+        precision = self.configuration.key.precision
         return LearnerFacts(
             self.hyperparameters, self.horizon_tuned, backend.name, backend.reason, backend.device, precision
         )
@@ -69,7 +70,9 @@ class PreparedStudy:
         self.rows = len(study.checkpoints) * records_per_checkpoint(self.quantities)
 
     def _prepared(self, label: str, games: Games) -> PreparedLearner:
-        options, env, learner = self._options, self.study.env, self.study.learners[label]
+        options = self._options
+        env = self.study.env
+        learner = self.study.learners[label]
         game = games.of(learner)
         precision = choose_precision(options.precision, learner, env, self.study.horizon, options.device)
         playable = RecordingGame.of(game, env, options.record) if options.record else game

@@ -115,7 +115,8 @@ class StudyRunner:
 
     def _compile(self, studies: Sequence[_Progress]) -> None:
         """A study that resumes keeps to the back ends that it began with."""
-        jobs, needs = {}, []
+        jobs = {}
+        needs = []
         for number, study in enumerate(studies):
             prepared = study.prepared
             recorded = study.ask_folder(_back_ends, {})

@@ -36,7 +36,8 @@ from jaxbandits.results.storage import RESULT_FILE
 Facts = Mapping[str, Any]
 
 # Blocks are stored this often, or after this share of the time so far, so that long studies leave few files.
-_LEAST_SECONDS, _SHARE_OF_TIME = 1.0, 0.02
+_LEAST_SECONDS = 1.0
+_SHARE_OF_TIME = 0.02
 
 
 def require_same(

@@ -18,7 +18,8 @@ from jaxbandits.engine.devices import local_devices, platform_of
 
 BACKENDS = ("auto", "fused", "xla")
 
-_FEW_RUNS, _LONG_HORIZON = 16, 10**6
+_FEW_RUNS = 16
+_LONG_HORIZON = 10**6
 # What the check of each GPU kernel found; None if it passed.
 _faults: WeakKeyDictionary[Backend, str | None] = WeakKeyDictionary()
 

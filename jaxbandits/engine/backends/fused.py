@@ -22,9 +22,11 @@ from jaxbandits_kernels import fused
 from jaxbandits_kernels.solvers.numerics import KahanSum
 
 # The most runs, and bytes of their state, in a block on a CPU.
-_CPU_BLOCK_RUNS, _CPU_BLOCK_BYTES = 4096, 2**24
+_CPU_BLOCK_RUNS = 4096
+_CPU_BLOCK_BYTES = 2**24
 # A smaller block leaves most of a large GPU idle, and so takes no less time.
-_LEAST_GPU_BLOCK, _LARGEST_GPU_BLOCK = 2**14, 2**20
+_LEAST_GPU_BLOCK = 2**14
+_LARGEST_GPU_BLOCK = 2**20
 # A block holds the results of two calls, and the next block may start before it is freed.
 _RESULTS_ALIVE = 4
 
@@ -120,7 +122,8 @@ def _at_width(programs: Programs, width: int) -> Backend | str:
 @lru_cache(maxsize=256)
 def fuse_for_gpus(key: CompileKey, devices: tuple[Any, ...]) -> GpuKernels | str:
     """A tile is a group of runs, so that its moments can be taken on the GPU."""
-    programs, loaded = trace_programs(key), []
+    programs = trace_programs(key)
+    loaded = []
     if isinstance(programs, str):
         return programs
     try:
