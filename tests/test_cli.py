@@ -191,11 +191,12 @@ def test_several_worlds_and_horizons_with_a_users_own_code(run, tmp_path):
         ("b.svg", b"<?xml", [one, "--kind", "tail"]),
         ("c.png", b"\x89PNG", [one, "--sweep", "eta"]),
         ("d.png", b"\x89PNG", [one.parent, "--kind", "horizons"]),
+        ("e.png", b"\x89PNG", [out]),
     ):
         assert invoke("plot", *options, "--out", tmp_path / name).exit_code == 0
         assert (tmp_path / name).read_bytes().startswith(start)
     for arguments, message in (
-        (["plot", out], "several studies"),
+        (["plot", out, "--col", "horizn"], "Did you mean 'horizon'"),
         (["plot", one, "--log", "--kind", "tail"], "Choose one of"),
         (["plot", one, "--sweep", "eat"], "Did you mean 'eta'"),
         (["plot", one, "--out", tmp_path / "a.doc"], ".pdf"),

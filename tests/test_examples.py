@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import jaxbandits as jb
-from examples import evidence, olo_masters
+from examples import evidence, experiments_section, olo_masters
 from examples.baselines import (
     botw_phases,
     changing_arms,
@@ -89,7 +89,7 @@ def test_every_script_is_tested_and_every_study_is_on_the_page():
     def scripts(folder):
         return {path.stem for path in (ROOT / folder).glob("*.py")}
 
-    assert scripts("examples") == {"evidence", *STUDIES}
+    assert scripts("examples") == {"evidence", "experiments_section", *STUDIES}
     assert scripts("examples/baselines") <= set(globals())
     assert set(re.findall(r"python -m examples\.(\w+)`", CLAIMS)) - {"NAME"} == set(STUDIES)
     assert {path.stem for path in (ROOT / "docs" / "figures").glob("*.png")} >= set(STUDIES)
@@ -107,6 +107,16 @@ def test_a_study_prints_its_tables_and_saves_its_figure(name, tmp_path, monkeypa
     assert len(re.findall(r"\| -?[\d.]+ \(-?[\d.]+ to -?[\d.]+\) \|", printed)) == len(table)
     with Image.open(tmp_path / "docs" / "figures" / f"{name}.png") as figure:
         assert len(figure.getcolors()) > 20
+
+
+def test_an_experiments_section_takes_under_sixty_lines(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    regret = experiments_section.main(horizons=(300, 1000), runs=100).summary()["mean"][8, 1000]
+    assert regret["Ours"] < 0.9 * regret["UCB1"]
+    out = tmp_path / "experiments-output"
+    assert [path.read_bytes()[:4] for path in out.glob("*.pdf")] == [b"%PDF"] * 4
+    assert (out / "table.tex").read_text().count(r"\pm") == 9
+    assert len((ROOT / "examples" / "experiments_section.py").read_text("utf-8").splitlines()) < 60
 
 
 def test_an_exponent_and_its_interval_are_those_of_growth(arms):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -30,12 +30,17 @@ class Kind(StrEnum):
     curves = "curves"
     tail = "tail"
     horizons = "horizons"
+    heatmap = "heatmap"
 
 
 Out = Annotated[Path | None, typer.Option(help="The output folder; by default STUDY-output.")]
 Progress = Annotated[bool | None, typer.Option(help="Draw a progress bar; by default on a terminal.")]
 AsFormat = Annotated[Format, typer.Option("--format", help="How to print the table.")]
 Stored = Annotated[Path, typer.Argument(help="A result file, or a study's output folder.")]
+Of = Annotated[str | None, typer.Option(help="A recorded quantity, in place of regret.")]
+Select = Annotated[
+    list[str] | None, typer.Option(help="Keep one coordinate, as in arms=8 or arm=0; may be repeated.")
+]
 
 app = typer.Typer(
     help="Estimate the regret of online learners from many independent runs.",
@@ -152,12 +157,21 @@ def summary(
     ] = None,
     growth: Annotated[bool, typer.Option("--growth", help="Fit an exponent across the horizons.")] = False,
     confidence: Annotated[float, typer.Option(help="The intervals' confidence.")] = 0.95,
+    table: Annotated[
+        bool, typer.Option("--table", help="Set learners against worlds. The options below imply it.")
+    ] = False,
+    columns: Annotated[list[str] | None, typer.Option(help="The columns' axis; may be repeated.")] = None,
+    of: Of = None,
+    best: Annotated[str | None, typer.Option(help="Which mean is best: lowest or highest.")] = None,
+    select: Select = None,
 ) -> None:
     """Print the figures of a stored result."""
     from jaxbandits.cli.reports import summarise
 
+    options = _given(columns=columns, of=of, best=best, select=select)
     with _errors_as_messages():
-        typer.echo(summarise(result, format, quantile, cvar, against, growth, confidence))
+        table_options = options if table or options else None
+        typer.echo(summarise(result, format, quantile, cvar, against, growth, confidence, table_options))
 
 
 @app.command()
@@ -165,17 +179,37 @@ def plot(
     result: Stored,
     out: Annotated[Path, typer.Option(help="The figure: a .pdf, .svg or .png file.")] = Path("regret.pdf"),
     kind: Annotated[
-        Kind, typer.Option(help="Regret over time, its tail, or against the horizon.")
+        Kind, typer.Option(help="Curves, the tail of regret, its growth with the horizon, or a heat map.")
     ] = Kind.curves,
-    sweep: Annotated[str | None, typer.Option(help="Draw regret against this parameter instead.")] = None,
-    log: Annotated[bool, typer.Option("--log", help="Draw the curves on log axes.")] = False,
+    of: Of = None,
+    x: Annotated[
+        str | None,
+        typer.Option("--x", "--sweep", help="An axis of the grid, or a swept field; by default the round."),
+    ] = None,
+    y: Annotated[str | None, typer.Option("--y", help="A heat map's other axis.")] = None,
+    col: Annotated[str | None, typer.Option(help="The axis whose values are columns of panels.")] = None,
+    row: Annotated[str | None, typer.Option(help="The axis whose values are rows of panels.")] = None,
+    select: Select = None,
+    band: Annotated[
+        str | None, typer.Option(help="interval, std, quantiles, two levels such as 0.25,0.75, or none.")
+    ] = None,
+    log: Annotated[bool, typer.Option("--log", help="Use log axes, or in a heat map log colours.")] = False,
+    log_x: Annotated[bool, typer.Option("--log-x", help="Make x alone logarithmic.")] = False,
+    log_y: Annotated[bool, typer.Option("--log-y", help="Make y alone logarithmic.")] = False,
+    width: Annotated[float | None, typer.Option(help="In inches, such as 3.25 for a column.")] = None,
+    title: Annotated[str | None, typer.Option(help="In place of the runs and the comparator.")] = None,
 ) -> None:
     """Draw a stored result."""
     from jaxbandits.cli.reports import draw_stored
 
+    options = _given(of=of, x=x, y=y, col=col, row=row, select=select, band=band, width=width, title=title)
     with _errors_as_messages():
-        draw_stored(result, out, kind, sweep, log)
+        draw_stored(result, out, kind, options | _given(log=log, log_x=log_x, log_y=log_y))
     typer.echo(f"Wrote {out}", err=True)
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None and value is not False}
 
 
 def _fail(message: str, status: int) -> None:

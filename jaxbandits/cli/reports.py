@@ -1,5 +1,6 @@
 """What `summary` and `plot` do with stored results."""
 
+import inspect
 import io
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -10,7 +11,6 @@ import pandas as pd
 import typer
 
 from jaxbandits.core.errors import InputError, one_of
-from jaxbandits.results.folder import cell_folder
 from jaxbandits.results.grid import Grid, cell_name
 from jaxbandits.results.growth import Growth
 from jaxbandits.results.loading import load
@@ -18,6 +18,16 @@ from jaxbandits.results.result import Result
 from jaxbandits.results.storage import write_atomically
 from jaxbandits.results.tables import export
 from jaxbandits.text import printable
+
+_COMMON_OPTIONS = ("col", "row", "select", "width", "title")
+_CURVE_OPTIONS = (*_COMMON_OPTIONS, "of", "band", "log", "log_x", "log_y")
+# For each `--kind`: what draws it, the options that it takes, and their defaults.
+_KINDS: dict[str, tuple[Callable[..., Any], tuple[str, ...], dict[str, Any]]] = {
+    "curves": (Grid.plot, (*_CURVE_OPTIONS, "x"), {"x": "t"}),
+    "horizons": (Grid.plot, _CURVE_OPTIONS, {"x": "horizon", "log": True}),
+    "tail": (Grid.plot_tail, _COMMON_OPTIONS, {}),
+    "heatmap": (Grid.heatmap, (*_COMMON_OPTIONS, "of", "x", "y", "log"), {}),
+}
 
 
 def as_grid(stored: Result | Grid) -> Grid:
@@ -76,10 +86,13 @@ def summarise(
     against: str | None,
     growth: bool,
     confidence: float,
+    table_options: Mapping[str, Any] | None,
 ) -> str:
-    if sum([bool(quantiles or cvar), against is not None, growth]) > 1:
-        raise InputError("Choose one of --against, --growth, and --quantile with --cvar.")
+    if sum([bool(quantiles or cvar), against is not None, growth, table_options is not None]) > 1:
+        raise InputError("Choose one of --against, --growth, --table, and --quantile with --cvar.")
     grid = _loaded(path)
+    if table_options is not None:
+        return grid.table(format=format, confidence=confidence, **_keywords(Grid.table, table_options))
     if growth:
         tables = {tuple(world.values()): each.summary(confidence) for world, each in growths(grid)}
         return _joined(tables, [name for name in grid.axes if name != "horizon"], format)
@@ -92,23 +105,46 @@ def summarise(
     )
 
 
-def draw_stored(path: Path, out: Path, kind: str, sweep: str | None, log: bool) -> None:
+def _keywords(method: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options, with each `--select NAME=VALUE` as a keyword."""
+    keywords = dict(options)
+    chosen: dict[str, list[str]] = {}
+    for choice in keywords.pop("select", ()):
+        name, equals, value = choice.partition("=")
+        if not equals:
+            raise InputError(f"--select takes NAME=VALUE, as in arms=8, but got {choice!r}.")
+        if name in inspect.signature(method).parameters:
+            raise InputError(
+                f"--select cannot choose {name}, which is an option's name. Open a cell's folder."
+            )
+        chosen.setdefault(name, []).append(value)
+    return keywords | chosen
+
+
+def _band(text: str) -> Any:
+    try:
+        return tuple(map(float, text.split(",")))
+    except ValueError:
+        return None if text == "none" else text
+
+
+def draw_stored(path: Path, out: Path, kind: str, options: Mapping[str, Any]) -> None:
+    """`options` holds those that were given."""
     one_of("The ending of --out", out.suffix.lower(), (".pdf", ".svg", ".png"))
-    if sum([sweep is not None, kind != "curves", log]) > 1:
-        raise InputError("Choose one of --log, --sweep and --kind.")
+    method, taken, defaults = _KINDS[kind]
+    for name in options:
+        if name not in taken:
+            raise InputError(f"Choose one of --kind {kind} and --{name.replace('_', '-')}.")
+    keywords = _keywords(method, options)
+    log_axes = [axis for axis in "xy" if keywords.pop(f"log_{axis}", False)]
+    if log_axes:
+        keywords.setdefault("log", log_axes[0] if len(log_axes) == 1 else True)
+    if "band" in keywords:
+        keywords["band"] = _band(keywords["band"])
     grid = _loaded(path)
-    cells = [(grid.coordinates_of(key), result) for key, result in grid.cells.items()]
-    choices: list[tuple[dict[str, Any], Any]] = list(growths(grid) if kind == "horizons" else cells)
-    if len(choices) > 1:
-        folders = ", ".join(str(path / cell_folder(coordinates)) for coordinates, _ in choices)
-        raise InputError(f"{path} holds several studies. Name one: {folders}.")
-    ((_, chosen),) = choices
-    if sweep is not None:
-        draw(partial(chosen.plot_sweep, sweep), out)
-    elif kind == "tail":
-        draw(chosen.plot_tail, out)
-    else:
-        draw(partial(chosen.plot, log=True) if log else chosen.plot, out)
+    if kind == "horizons" and "horizon" not in grid.axes:
+        raise InputError(f"--kind horizons needs two or more horizons, but {path} has one.")
+    draw(partial(method, grid, **(defaults | keywords)), out)
 
 
 def draw(plot: Callable[[], Any], path: Path) -> None:

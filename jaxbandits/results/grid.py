@@ -15,7 +15,10 @@ import xarray as xr
 
 from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.results import storage, tables
+from jaxbandits.results.reportable import Reportable
 from jaxbandits.results.result import Result
+from jaxbandits.results.selection import Cells
+from jaxbandits.results.sweeps import is_number, swept_fields
 from jaxbandits.text import printable
 
 # The attributes of a result that may differ from cell to cell. A grid has them as variables.
@@ -29,7 +32,7 @@ def cell_name(coordinates: Mapping[str, Any]) -> str:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Grid:
+class Grid(Reportable):
     """A `Result` for each cell of a grid. `data` holds them all, with a dimension for each axis."""
 
     # Each axis's coordinates.
@@ -54,8 +57,18 @@ class Grid:
 
     @cached_property
     def data(self) -> xr.Dataset:
-        """A result's variables, with the axes after `learner`. What a cell lacks, as a later t, is NaN."""
-        return _combined(self.axes, {key: result.data for key, result in self.cells.items()})
+        """A result's variables, with the axes after `learner`. What a cell lacks, as a later t, is NaN.
+
+        Each field that the learners sweep is a coordinate along `learner`. If its name is taken, it starts
+        with "learner_".
+        """
+        data = _combined(self.axes, {key: result.data for key, result in self.cells.items()})
+        hyperparameters = [result.hyperparameters for result in self.cells.values()]
+        for name, values in swept_fields(hyperparameters, data["learner"].values.tolist()).items():
+            is_taken = name in data.variables or name in data.dims
+            column = np.array(values, None if all(map(is_number, values)) else object)
+            data.coords[f"learner_{name}" if is_taken else name] = "learner", column
+        return data
 
     @property
     def is_finished(self) -> bool:
@@ -63,6 +76,9 @@ class Grid:
 
     def coordinates_of(self, key: tuple[Any, ...]) -> dict[str, Any]:
         return dict(zip(self.axes, key, strict=True))
+
+    def _axes_and_cells(self) -> tuple[Mapping[str, Sequence[Any]], Cells]:
+        return self.axes, [(self.coordinates_of(key), result.data) for key, result in self.cells.items()]
 
     def sel(self, **coordinates: Any) -> Any:
         """The cells with these coordinates: a `Result` if every axis is named, and otherwise a `Grid`."""

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from jaxbandits.core.errors import InputError
 from jaxbandits.results import statistics, tables
+from jaxbandits.results.grid import Grid
 from jaxbandits.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from jaxbandits.results.chart import References
+    from jaxbandits.results.plots import References
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,11 +56,12 @@ class Growth:
             rows.append(statistics.exponent_with_interval(self.horizons, regrets, confidence))
         return pd.DataFrame(rows, self.results[0].data.get_index("learner"), ["exponent", "low", "high"])
 
-    def plot(self, ax: Axes | None = None, references: References | None = None) -> Axes:
-        """Draw final mean regret against the horizon, on log axes."""
-        from jaxbandits.results.plots import plot_growth  # matplotlib is slow to import
-
-        return plot_growth([each.data for each in self.results], ax, references)
+    def plot(self, ax: Axes | None = None, references: References | None = None, **options: Any) -> Axes:
+        """Draw final mean regret against the horizon, on log axes. See `Grid.plot` for options."""
+        cells = {(horizon,): result for horizon, result in zip(self.horizons, self.results, strict=True)}
+        options.setdefault("x", "horizon")
+        options.setdefault("log", True)
+        return Grid.of(["horizon"], cells).plot(ax, references=references, **options)
 
     def _heading(self) -> str:
         return f"Growth exponent of regret over horizons {', '.join(map('{:,}'.format, self.horizons))}"

@@ -1,5 +1,6 @@
 """The variables and attributes of a result. `docs/results.md` describes them for readers."""
 
+import json
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -25,6 +26,21 @@ class Quantity(NamedTuple):
 def quantity_variables(name: str) -> tuple[str, str, str]:
     """The names of a quantity's mean, its standard error, and its kept curves."""
     return name, f"{name}_stderr", f"{name}_curves"
+
+
+def recorded_names(data: xr.Dataset) -> list[str]:
+    return [name for name in map(str, data) if all(each in data for each in quantity_variables(name))]
+
+
+def final_regrets(data: xr.Dataset) -> dict[str, np.ndarray]:
+    """Each learner's, without the NaN that pads those of an unfinished study."""
+    rows = zip(data["learner"].values.tolist(), data["final_regret"].values, strict=True)
+    return {label: row[~np.isnan(row)] if "unfinished" in data.attrs else row for label, row in rows}
+
+
+def hyperparameters(data: xr.Dataset) -> dict[str, dict[str, Any]]:
+    fields = map(json.loads, data["hyperparameters"].values)
+    return dict(zip(data["learner"].values.tolist(), fields, strict=True))
 
 
 def records_per_checkpoint(quantities: Sequence[Quantity]) -> int:

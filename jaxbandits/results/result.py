@@ -4,27 +4,23 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from jaxbandits.core.errors import InputError, one_of
-from jaxbandits.results import statistics, storage, tables
-from jaxbandits.results.sweeps import sweep_lines
+from jaxbandits.results import layout, statistics, storage, tables
+from jaxbandits.results.reportable import Reportable
+from jaxbandits.results.selection import Cells
 from jaxbandits.text import printable
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from jaxbandits.results.chart import References
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(Reportable):
     """Regret, in the environment's own units, with all that is needed to reproduce it.
 
     `data` holds `final_regret` (learner, run), `mean_regret` and `stderr` (learner, t), and more.
@@ -39,8 +35,7 @@ class Result:
 
     def final_regrets(self) -> dict[str, np.ndarray]:
         """Each learner's, in its finished runs."""
-        rows = zip(self.data["learner"].values.tolist(), self.data["final_regret"].values, strict=True)
-        return {label: row if self.is_finished else row[~np.isnan(row)] for label, row in rows}
+        return layout.final_regrets(self.data)
 
     def summary(
         self,
@@ -92,31 +87,10 @@ class Result:
     @property
     def hyperparameters(self) -> dict[str, dict[str, Any]]:
         """Each learner's fields as they were run, with defaults resolved."""
-        return dict(
-            zip(
-                self.data["learner"].values.tolist(),
-                map(json.loads, self.data["hyperparameters"].values),
-                strict=True,
-            )
-        )
+        return layout.hyperparameters(self.data)
 
-    def plot(
-        self, ax: Axes | None = None, *, log: bool = False, references: References | None = None
-    ) -> Axes:
-        """Draw mean regret over time, with 95% confidence bands, on `ax` or on a new figure.
-
-        `references` maps labels to functions of the round, such as those of `jb.bounds`.
-        """
-        return _plots().plot_regret(self.data, ax, log, references)
-
-    def plot_tail(self, ax: Axes | None = None) -> Axes:
-        """Draw the share of runs whose final regret is at least x, on a log scale."""
-        return _plots().plot_tail(self.data, ax)
-
-    def plot_sweep(self, parameter: str, ax: Axes | None = None) -> Axes:
-        """Draw final mean regret against a swept field, such as "eta" or "base.c"."""
-        parameter = parameter.replace("__", ".")
-        return _plots().plot_sweep(self.data, parameter, sweep_lines(self.hyperparameters, parameter), ax)
+    def _axes_and_cells(self) -> tuple[Mapping[str, Sequence[Any]], Cells]:
+        return {}, [({}, self.data)]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a NetCDF file, atomically. `jb.load` and plain xarray both open it."""
@@ -151,9 +125,3 @@ class Result:
     def _repr_html_(self) -> str:
         heading, table, notes = self._overview()
         return tables.html_with_heading(heading, table, *notes)
-
-
-def _plots() -> Any:
-    from jaxbandits.results import plots  # matplotlib is slow to import
-
-    return plots
