@@ -4,16 +4,28 @@ VENV ?= .venv
 # Or each test worker and subprocess compiles the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow lint benchmark docs
+PYTEST = $(VENV)/bin/python -m pytest -n auto --dist worksteal
+# The walk over a jaxpr, the compiler's rules, gradients and hosts use parts of JAX that change between versions.
+JAX_TESTS = tests/kernels/fused tests/gradients tests/engine/test_hosts.py
+
+.PHONY: demo install-dev test test-slow test-jax lint benchmark docs
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/jaxbandits run --demo --progress --out demo-output
 
-test: $(VENV)/.installed-dev
-	$(VENV)/bin/python -m pytest -n auto -m "not slow"
+install-dev: $(VENV)/.installed-dev
 
+test: $(VENV)/.installed-dev
+	$(PYTEST) -m "not slow"
+
+# Where XLA_FLAGS is set, even to nothing, tests/conftest.py leaves it alone.
 test-slow: $(VENV)/.installed-dev $(VENV)/.cuda-plugin
-	XLA_FLAGS="$$XLA_FLAGS" $(VENV)/bin/python -m pytest -n auto -m slow
+	$(PYTEST) -m "slow and not default_xla"
+	XLA_FLAGS="$$XLA_FLAGS" $(PYTEST) -m default_xla
+
+test-jax: $(VENV)/.installed-dev
+	$(PYTEST) -m "not slow" $(JAX_TESTS)
+	$(PYTEST) tests/learners/test_contract.py::test_bare
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .

@@ -14,12 +14,14 @@ matplotlib.use("Agg")
 os.environ.pop("FORCE_COLOR", None)
 # Several test processes share one GPU.
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-# Most tests spend longer compiling for XLA than running. `make test-slow` leaves the optimiser on.
+# Most tests spend longer compiling for XLA than running. The Makefile drops these flags for `default_xla`.
 QUICK_XLA_FLAGS = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
 if jax.__version_info__ < (0, 11):
     # The older emitters compile three times as fast. Later versions of XLA abort on this flag.
     QUICK_XLA_FLAGS += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", QUICK_XLA_FLAGS)
+# Lowering would copy pytest's deep stack into each operation.
+jax.config.update("jax_traceback_in_locations_limit", 0)
 
 MEMORY_MAP = Path("/proc/self/maps")
 OUTSIDE_DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -76,3 +78,5 @@ def free_compiled_code():
 def pytest_collection_finish():
     # Or each full collection walks all the imported modules again.
     gc.freeze()
+    # Tracing makes millions of objects that live on, so frequent collections free little.
+    gc.set_threshold(100_000, 20, 20)

@@ -15,15 +15,14 @@ from typer.testing import CliRunner
 
 import jaxbandits as jb
 from docs import generate
-from jaxbandits.cli import cluster, study_file
+from jaxbandits.cli import cluster
 from jaxbandits.cli.main import TEMPLATE, app
 from tests.helpers import ROOT
+from tests.marks import slow_except
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-FEW_RUNS = 100
-# Their time goes into compiling, which fewer runs do not shorten, so they are played only as written.
-SLOW_PAGES = ("linear.md", "mdps.md", "nonstationarity.md", "corruption.md")
+QUICK_PAGES = ("writing-a-learner.md", "environments.md")
 
 
 def blocks_of(page):
@@ -67,7 +66,7 @@ def run_shell(script):
             assert check_that_it_exists(words), f"{words} is neither run nor checked"
 
 
-def play(page, shorten):
+def play(page):
     """Follow a page from top to bottom, in the current folder."""
     names, unused, before = {"jb": jb, "__name__": __name__}, set(), ""
     if page.name == "gpus-and-clusters.md":
@@ -80,7 +79,7 @@ def play(page, shorten):
         unused = {name for name in unused if name not in block.content}
         if block.info == "python":
             # The blank lines put the page's own line numbers in a traceback.
-            exec(compile("\n" * (block.map[0] + 1) + shorten(block.content), page, "exec"), names)
+            exec(compile("\n" * (block.map[0] + 1) + block.content, page, "exec"), names)
         elif block.info == "sh":
             run_shell(block.content)
         elif block.info in ("csv", "toml"):
@@ -100,22 +99,10 @@ def empty_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(cluster, "join_hosts", lambda *arguments: None)
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if page.name not in SLOW_PAGES], ids=lambda page: page.name
-)
-def test_examples_run_with_few_runs(page, empty_folder, monkeypatch):
-    def fewer(found):
-        return f"runs={min(int(found[1]), FEW_RUNS)}"
-
-    read = study_file._read
-    monkeypatch.setattr(study_file, "_read", lambda path: read(path) | {"runs": FEW_RUNS})
-    play(page, lambda code: re.sub(r"\bruns=([\d_]+)", fewer, code))
-
-
-@pytest.mark.slow
-@each_page
-def test_examples_run_as_written(page, empty_folder):
-    play(page, str)
+@pytest.mark.default_xla
+@pytest.mark.parametrize("name", slow_except([page.name for page in PAGES], *QUICK_PAGES))
+def test_examples_run_as_written(name, empty_folder):
+    play(next(page for page in PAGES if page.name == name))
 
 
 @each_page
@@ -151,6 +138,7 @@ def test_the_readme_lists_every_page():
     assert set(PAGES) - linked == {ROOT / "README.md"}
 
 
+@pytest.mark.slow
 def test_docstring_examples():
     modules = [
         importlib.import_module(found.name) for found in pkgutil.walk_packages(jb.__path__, "jaxbandits.")
@@ -165,10 +153,7 @@ def test_the_table_of_algorithms_is_current():
     assert is_current, "Run: python -m docs.generate"
 
 
-@pytest.mark.parametrize(
-    "name",
-    [name if name == "Exp3" else pytest.param(name, marks=pytest.mark.slow) for name in generate.LEARNERS],
-)
+@pytest.mark.parametrize("name", slow_except(generate.LEARNERS, "Thompson"))
 def test_the_table_gives_the_back_ends_that_a_learner_has(name):
     assert generate.stated_back_ends()[name] == generate.derived_back_ends(name), "python -m docs.generate"
 

@@ -46,6 +46,7 @@ def test_exponent_intervals_cover(shared):
     assert np.isnan(statistics.exponent_with_interval(horizons, noise[0] - 1, 0.95)).all()
 
 
+@pytest.mark.slow
 def test_paired_intervals_cover_and_beat_unpaired_ones():
     lineup = {"slow": jb.experts.Hedge(0.1), "fast": jb.experts.Hedge(0.12)}
     result = jb.simulate(lineup, ARMS, 100, 200 * TRIALS)
@@ -79,6 +80,7 @@ def test_a_study_runs_until_it_is_precise(tmp_path):
         jb.simulate(jb.bandits.Exp3(), ARMS, 100, until_stderr=1e-6)
 
 
+@pytest.mark.slow
 def test_intervals_still_cover_after_stopping():
     def stopped(regrets):
         runs = first_runs(1, 5000)
@@ -112,6 +114,7 @@ def test_a_run_is_examined_exactly_as_it_was_played(backend, tmp_path):
     assert history.table().loc[701, "info.base.probabilities[1]"] == 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("learner", "env", "comparator"),
     [

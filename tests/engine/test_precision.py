@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -41,6 +42,7 @@ def assert_little_bias(learner, world, horizon, runs):
     assert not bias.is_too_large and bias.stderr < 0.05, f"{world}: {bias}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("learner", "world", "horizon"),
     [
@@ -181,6 +183,7 @@ def test_regret_accumulates_without_drift(backend, arms):
     assert regrets(FixedArm(1), env, 10**5, **options) == pytest.approx(5, abs=0.005)
 
 
+@pytest.mark.slow
 def test_a_long_horizon_is_right():
     env = jb.envs.Bernoulli(losses=[0.4, 0.5])
     assert regrets(FixedMix([0.0, 1.0]), env, 3 * 10**7) == pytest.approx(3e6, rel=1e-12)
@@ -212,7 +215,7 @@ def test_float32_is_refused_where_it_would_be_wrong(arms):
     with pytest.raises(jb.InputError, match="precision"):
         jb.simulate(jb.experts.Hedge(), arms, 10**5, precision="float32")
     with jax.enable_x64(True):
-        assert rolled_out(jb.bandits.Exp3(), arms, 10**5 + 1).regret.dtype == np.float64
+        chex.assert_type(rolled_out(jb.bandits.Exp3(), arms, 10**5 + 1).regret, np.float64)
 
 
 def test_matrix_products_keep_full_precision(arms):

@@ -253,6 +253,7 @@ def test_an_override_of_ucb1_still_pulls_new_arms_first():
     assert (regrets(learner, envs.Gaussian(rewards=[0.25, 0.75], sigma=0, bounds=(0, 1)), 9, 16) == 0.5).all()
 
 
+@pytest.mark.slow
 def test_an_override_of_thompson_has_random_ties_and_no_silent_nan():
     env = envs.Bernoulli(rewards=[0, 1])
     learner = overriding(bandits.Thompson, index=lambda self, summary, key: 0 * summary.pulls)
@@ -315,6 +316,7 @@ def test_glr_restarts_when_the_full_test_would(restart, every, float64):
     np.testing.assert_array_equal(run.actions[run.info["forced"]], np.tile([0, 1, 2], horizon // 10))
 
 
+@pytest.mark.slow
 def test_glr_sees_no_change_when_a_mean_rounds_to_one():
     env = envs.Table(rewards=np.c_[np.r_[[0.9999] * 2, np.ones(9998)], np.zeros(10_000)])
     assert history(bandits.GLRKLUCB(), env, 10_000).info["restarts"][-1] == 0

@@ -19,6 +19,7 @@ def regret(learner, env, horizon=10_000):
     return regrets(learner, env, horizon, 64, backend="fused").mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", [contextual.SquareCB(), contextual.FALCON()], ids=repr)
 def test_a_features_unit_and_offset_have_no_effect(learner):
     years, *others = (
@@ -51,6 +52,7 @@ def test_increasing_rates_learn_fifty_arms():
     assert regret(bandits.IncreasingRateOMD(), env) < 1.3 * regret(bandits.IncreasingRateOMD(eta=1), env)
 
 
+@pytest.mark.slow
 def test_exp4_oar_learns_without_a_predictor():
     env = envs.ContextualBernoulli()
     assert regret(contextual.Exp4OAR(), env) < 1.2 * regret(contextual.Exp4(), env)

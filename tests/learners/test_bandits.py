@@ -115,6 +115,7 @@ def test_log_barrier_converges_on_a_hundred_equal_weights():
     )
 
 
+@pytest.mark.slow
 def test_thompson_learns_from_fractional_rewards():
     assert regrets(bandits.Thompson(), jb.envs.Table(rewards=[[0.3, 0.7]] * 2000), 2000, 200).mean() < 15
 

@@ -123,6 +123,7 @@ def test_corral_follows_the_paper(feedback, float64):
     assert run.info["rates"][-1].max() > 0.2
 
 
+@pytest.mark.slow
 def test_corral_costs_its_stable_bases_only_the_root_of_rho(arms):
     """Here ρ stays 4. A base that is not retuned to it has nearly four times its own regret."""
     alone, corralled = (
@@ -243,6 +244,7 @@ def test_broad_omd_plus_keeps_the_best_arm_in_a_long_study_with_a_small_gap():
     assert regrets(bandits.BroadOMDPlus(path_length=30), env, 10**6, 16).mean() < (10 * 10**6) ** 0.5
 
 
+@pytest.mark.slow
 def test_good_hints_lower_the_regret(arms):
     good, bad = (
         regrets(bandits.BroadOMD(doubling=True, prediction="hint"), envs.Hinted(arms, error), 10_000, 200)

@@ -49,6 +49,7 @@ def test_by_default_it_leaves_phase_2_when_the_world_turns():
     assert last.is_exploiting.all() and (last.exploitation.leader == 2).all()
 
 
+@pytest.mark.slow
 def test_the_published_constants_never_leave_phase_1():
     assert not next(states_at(BOTW(constants="published"), WORLD, [100_000], 8))[0].is_exploiting.any()
 
@@ -61,6 +62,7 @@ def test_it_recovers_from_corruption_that_fools_phase_1():
     assert last.is_exploiting.all() and (last.exploitation.leader == 0).all()
 
 
+@pytest.mark.slow
 def test_it_explores_by_the_action_that_optimism_rules_out():
     env = jb.envs.EndOfOptimism(epsilon=0.2, gap=1)
     mixture = next(states_at(BOTW(), env, [300_000], 8))[0].exploitation.mixture
@@ -68,6 +70,7 @@ def test_it_explores_by_the_action_that_optimism_rules_out():
     assert (mixture.probabilities[:, 1] > 10 * mixture.probabilities[:, 2]).all()
 
 
+@pytest.mark.slow
 def test_actions_that_do_not_span(float64):
     flat = jb.envs.Linear(actions=ACTIONS @ [[1, 0, 1], [0, 1, 1]], losses=[*THETA, 0])
     np.testing.assert_allclose(regrets(BOTW(), flat, 20_000, 8), regrets(BOTW(), WORLD, 20_000, 8), rtol=0.01)
@@ -98,6 +101,7 @@ def test_any_base_that_estimates_losses():
         BOTW(jb.linear.OFUL())
 
 
+@pytest.mark.default_xla
 @pytest.mark.slow
 def test_the_back_ends_agree_through_both_phases_and_a_restart():
     learner = BOTW(c1=2e-5, beta=0.5, warm_up=5)

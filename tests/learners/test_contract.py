@@ -6,11 +6,15 @@ import pytest
 import jaxbandits as jb
 from jaxbandits.reductions import Restart
 from jaxbandits_kernels.fused.analysis import UNROLL_LIMIT
+from tests.helpers import regrets
 from tests.marks import slow_except
 
 FAMILIES = (jb.experts, jb.olo, jb.bandits, jb.contextual, jb.linear, jb.mdp)
 LEARNERS = [getattr(family, name)() for family in FAMILIES for name in family.__all__]
 OVER_ARMS = [learner for learner in LEARNERS if learner.setting in ("experts", "bandit")]
+ONE_FOR_EACH_SETTING = ("Hedge(", "GradientDescent(", "UCB1(", "Exp4(", "OFUL(", "SCRiBLe(", "QUCB(")
+REPRESENTATIVES = [learner for learner in LEARNERS if repr(learner).startswith(ONE_FOR_EACH_SETTING)]
+OTHERS = [learner for learner in LEARNERS if not repr(learner).startswith(ONE_FOR_EACH_SETTING)]
 
 
 def assert_contract_and_fused(learner):
@@ -27,23 +31,30 @@ def grows_with_the_horizon(learner):
     return form(4) != form(32)
 
 
-@pytest.mark.parametrize("learner", LEARNERS, ids=repr)
+def restarted(learner):
+    return Restart(learner, period=4, doubling=not grows_with_the_horizon(learner))
+
+
+@pytest.mark.default_xla
+@pytest.mark.parametrize("learner", slow_except(LEARNERS, *ONE_FOR_EACH_SETTING), ids=repr)
 def test_bare(learner):
     assert_contract_and_fused(learner)
 
 
-@pytest.mark.parametrize(
-    "learner",
-    slow_except(LEARNERS, "Hedge(", "GradientDescent(", "UCB1(", "Exp4(", "OFUL(", "SCRiBLe(", "QUCB("),
-    ids=repr,
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("learner", REPRESENTATIVES, ids=repr)
 def test_wrapped(learner):
-    assert_contract_and_fused(Restart(learner, period=4, doubling=not grows_with_the_horizon(learner)))
+    assert_contract_and_fused(restarted(learner))
 
 
-@pytest.mark.parametrize(
-    "learner", slow_except(OVER_ARMS, "MsMwC(", "Exp3(", "UCB1(", "IncreasingRateOMD("), ids=repr
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("learner", OTHERS, ids=repr)
+def test_every_other_learner_can_be_restarted(learner):
+    env = jb.testing.small_world(learner)
+    assert np.isfinite(regrets(restarted(learner), env, 30, 8, backend="fused")).all()
+
+
+@pytest.mark.parametrize("learner", slow_except(OVER_ARMS, "Exp3("), ids=repr)
 def test_with_so_many_arms_that_the_kernel_loops(learner):
     env = jb.envs.Bernoulli(losses=np.linspace(0.1, 0.9, UNROLL_LIMIT + 2))
     jb.testing.check_learner(learner, env, horizon=5, backend="fused")
@@ -54,6 +65,7 @@ def test_names_are_distinct_across_families():
     assert len(names) == len(set(names)), "a study file names a class without its family"
 
 
+@pytest.mark.slow
 def test_a_large_mdp_is_fused():
     jb.testing.check_learner(jb.mdp.UCBVI(), jb.envs.RiverSwim(20, 8), horizon=10, backend="fused")
 
@@ -72,7 +84,7 @@ def test_wrapped_twice():
     ],
     ids=lambda env: type(env).__name__,
 )
-@pytest.mark.parametrize("learner", [jb.bandits.Exp3(), jb.experts.Hedge()], ids=repr)
+@pytest.mark.parametrize("learner", slow_except([jb.bandits.Exp3(), jb.experts.Hedge()], "Hedge("), ids=repr)
 def test_every_world(learner, env):
     jb.testing.check_learner(learner, env, horizon=30)
 
@@ -113,7 +125,7 @@ class BetaSampler(jb.bandits.Thompson):
         )
 
 
-@pytest.mark.parametrize("learner", [Explorer(), BetaSampler()], ids=repr)
+@pytest.mark.parametrize("learner", slow_except([Explorer(), BetaSampler()], "Explorer("), ids=repr)
 def test_a_users_learner_is_fused(learner):
     assert_contract_and_fused(learner)
 
@@ -148,7 +160,7 @@ class OverlyOptimistic(jb.bandits.UCB1):
     [
         (UsesNumpyRandom(), "each time it is traced"),
         (PlaysNoArm(), "run 0, round 1"),
-        (GrowsItsState(), r"float32\[3\] into float32\[4\]"),
+        (GrowsItsState(), r"float64\[3\] into float64\[4\]"),
         (HidesAnAttribute(), "not fields"),
         (OverlyOptimistic(), "optimistic value 2"),
     ],

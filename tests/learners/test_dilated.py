@@ -94,6 +94,7 @@ def test_geometric_resampling_converges_to_the_regularised_inverse(env):
     np.testing.assert_allclose(exact(learner).inverses(state, None), truth, atol=1e-12)
 
 
+@pytest.mark.slow
 def test_the_baseline_keeps_the_mean_of_each_advantage_and_cuts_its_variance():
     env, gaps = jb.envs.RandomMDP(2, 2, 3), {}
     for baseline in (False, True):
@@ -168,18 +169,21 @@ def test_published_constants_are_refused_with_their_cost(learner, horizon, figur
         jb.simulate(learner(constants="published"), jb.envs.LowRankMDP(dimension=4, steps=3), horizon)
 
 
+@pytest.mark.slow
 def test_the_published_rate_runs_with_the_exact_inverse():
     learner = DilatedLinearQ(constants="published", exact=True)
     result = jb.simulate(learner, jb.envs.LowRankMDP(states=8, dimension=4, steps=3), 10_000)
     assert next(iter(result.hyperparameters.values()))["eta"] * 10_000 == pytest.approx(0.9, abs=0.01)
 
 
+@pytest.mark.default_xla
 @pytest.mark.slow
 def test_the_back_ends_agree_after_the_cover():
     learner = DilatedLinearMDP(cover=PolicyCover(policies=2, episodes=2), exploration=0.4, room=6, **RATES)
     jb.testing.check_learner(learner, LINEAR, horizon=30, backend="fused")
 
 
+@pytest.mark.slow
 def test_a_deep_lock_needs_a_bonus():
     dilated = DilatedLinearQ(exact=True)
     lineup = [dilated, dilated.replace(dilation=0), dilated.replace(beta=0)]

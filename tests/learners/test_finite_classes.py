@@ -104,6 +104,7 @@ def test_voful_keeps_the_contract_among_changing_actions():
     jb.testing.check_learner(VOFUL(rewards=THETAS), env, horizon=20, backend="fused")
 
 
+@pytest.mark.slow
 def test_the_true_candidate_alone_has_no_regret():
     assert (
         regrets(VOFUL(rewards=THETAS[:1]), jb.envs.Linear(actions=FIXED, rewards=THETAS[0]), 50, 2).max() == 0

@@ -167,6 +167,7 @@ def test_a_million_rounds_near_the_boundary(learner, name):
     assert np.isfinite(regret).all() and np.median(regret) < 0.1 * 1_000_000
 
 
+@pytest.mark.slow
 def test_predictions_pay_when_the_losses_change_seldom():
     env = jb.envs.LinearDrift(actions=BALL, losses=[THETA, THETA[::-1]], noise="none")
     plain = regrets(SCRiBLe(), env, 20_000, 32, comparator="static").mean()

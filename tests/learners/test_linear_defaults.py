@@ -38,6 +38,7 @@ def test_small_noise_and_large_means(kind, means, sigma, most):
     assert regret(kind(sigma=sigma), env) < most
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", [OFUL(), LinearThompson()], ids=repr)
 def test_changing_sets_in_per_cent_and_in_years(learner):
     assert regret(learner, jb.envs.Linear(actions=SETS * [100, 1, 1], rewards=[0.001, 0.3, 0.6])) < 150
@@ -81,6 +82,7 @@ def test_practical_oful_is_its_docstring(float64):
     assert noise < 0.2 and 0.5 < is_greedy.mean() < 1, "optimism still explores"
 
 
+@pytest.mark.slow
 def test_a_nearly_greedy_oful_survives_float32():
     assert np.isfinite(regrets(OFUL(scale=0.1), awkward.draw(217).env, 10_000, 32, precision="float32")).all()
 

@@ -54,6 +54,7 @@ def test_oful_on_unbounded_losses(float64):
     assert np.bincount(run.actions).argmax() == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", [OFUL(), LinearThompson()], ids=repr)
 def test_float32_has_the_regret_of_float64(learner):
     narrow, wide = (regrets(learner, WORLD, 10_000, 1024, precision=each) for each in ("float32", "float64"))
@@ -206,6 +207,7 @@ def test_nearly_parallel_actions_for_a_million_rounds(learner):
     assert regrets(learner, env, 1_000_000, 8).max() < 0.5 * 1_000_000 * 0.05 / 4, "half of uniform play's"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", [OFUL(), LinearThompson(), GLMUCB(period=5)], ids=repr)
 def test_fresh_actions_in_every_round_are_learnt(learner):
     env = jb.envs.Linear(actions=jb.envs.RandomActions(5, 3), rewards=2 * THETA)

@@ -113,6 +113,7 @@ def test_instances_pause_and_resume_as_in_figure_6_2():
     assert info["age"].tolist() == list(map(len, played))
 
 
+@pytest.mark.slow
 def test_instances_are_scheduled_independently_with_the_stated_probabilities(arms):
     keys = jax.random.split(jax.random.key(0), 4000)
 
@@ -138,6 +139,7 @@ def test_the_state_has_a_slot_for_each_order(arms, horizon, slots):
     assert {len(leaf) for leaf in jax.tree.leaves(state.instances.slots)} == {slots}
 
 
+@pytest.mark.slow
 @cpu_only
 def test_with_the_published_constants_no_test_ever_fires():
     """The case of Gerogiannis, Huang and Veeravalli: five arms and 100,000 rounds, with huge changes."""
@@ -220,6 +222,7 @@ class Jittered(jb.BanditLearner):
         return jnp.sqrt(8 * problem.actions / rounds)
 
 
+@pytest.mark.slow
 def test_a_users_learner_with_a_large_state_keeps_the_contract():
     jb.testing.check_learner(Master(Jittered(), **BUSY), horizon=40, backend="fused")
 

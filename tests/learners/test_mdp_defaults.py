@@ -20,6 +20,7 @@ def share_of_uniform(learner, env, horizon):
     return regret(learner, env, horizon) / horizon / regret(mdp.UniformPolicy(), env, 1)
 
 
+@pytest.mark.slow
 def test_ucbvi_learns_cliff_walking():
     """An episode that never finds the goal has a regret of 17."""
     pytest.importorskip("gymnasium")
@@ -50,6 +51,7 @@ def test_a_noisy_best_action_is_not_given_up_for_a_steady_one(learner):
     assert regret(learner, env, 10_000, 256) < 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", SLOW_OPTIMISTS, ids=repr)
 def test_a_sample_of_awkward_worlds(learner):
     for seed in (201, 202, 205, 206):
@@ -82,6 +84,7 @@ def test_the_dilated_learners_swim_upstream(learner, horizon):
     assert share_of_uniform(learner, jb.envs.RiverSwim(), horizon) < 0.4
 
 
+@pytest.mark.slow
 def test_psrl_does_not_seek_out_a_ruinous_state_with_many_actions():
     env = draw(140).env
     assert share_of_uniform(mdp.PSRL(), env, 2000) < 0.3
@@ -109,6 +112,7 @@ def test_a_learner_has_one_bonus(kind, other):
         kind(bernstein=0.1, **other)
 
 
+@pytest.mark.default_xla
 @pytest.mark.slow
 def test_xla_finds_the_largest_of_many_values_that_it_could_compute_twice():
     study = (mdp.LSVIUCB(), jb.envs.LowRankMDP(101, 7, steps=5), 20, 64)

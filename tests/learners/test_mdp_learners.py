@@ -46,6 +46,7 @@ def test_lsvi_ucb_has_the_default_bonus_of_its_docstring(float64):
     assert run.info["values"][-1, 0].min() < 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", [QUCB(), LSVIUCB(constants="published")], ids=repr)
 def test_each_stage_has_its_own_cap_and_ties_are_even(learner):
     run = history(learner, jb.envs.RiverSwim(4, steps=3), 1)
@@ -99,6 +100,7 @@ def test_psrl_has_the_published_regret_on_river_swim():
     assert 68.8 / 1.5 < regrets(PSRL(prior_variance=1), jb.envs.RiverSwim(), 500, 64).mean() < 68.8 * 1.5
 
 
+@pytest.mark.slow
 def test_storing_counts_by_moves_changes_no_play():
     sparse = jb.envs.RiverSwim(8, 10).tabular()
     dense = sparse.replace(transitions=sparse.transitions + 1e-300)

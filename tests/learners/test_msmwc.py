@@ -62,6 +62,7 @@ def test_the_practical_msmwc_follows_its_docstring(prediction, float64):
         auxiliary = literal.entropy_step(auxiliary, loss + 0.15 * rates * errors**2, rates, 1 / 400)
 
 
+@pytest.mark.slow
 def test_a_master_with_adaptive_rates_is_msmwc_over_its_bases(float64):
     run = history(MsMwCMaster(), jb.envs.Table(losses=abs(LOSSES)), 100)
     of_bases = jb.envs.Table(losses=np.einsum("tki,ti->tk", run.info["plays"], abs(LOSSES[:100])))

@@ -35,6 +35,7 @@ def test_doubling_makes_a_learner_anytime(arms):
     assert not long["horizon_tuned"]
 
 
+@pytest.mark.slow
 def test_restarts_help_after_a_change(besson):
     bare, wrapped = (
         regrets(each, besson, 5000, 200)
@@ -60,6 +61,7 @@ def test_a_state_that_grows_with_the_horizon_cannot_be_doubled(arms):
         jb.simulate(Restart(Remembers(), doubling=True), arms, 10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("doubling", [False, True])
 def test_a_restart_that_never_comes_is_its_base(doubling, arms):
     result = jb.simulate(Restart(jb.bandits.Exp3(), 10**6, doubling), arms, 300, 20).data

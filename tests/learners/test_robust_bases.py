@@ -101,6 +101,7 @@ def test_the_robust_planners_have_the_published_constants():
     assert linear.beta / 3 == pytest.approx(4 * 8 * np.sqrt(np.log(24 * 100 / 0.05)))
 
 
+@pytest.mark.slow
 def test_a_known_level_withstands_an_attack():
     env = jb.envs.Corrupted(ARMS, budget=2 * 300)
     fooled, robust = (

@@ -23,10 +23,12 @@ def test_follows_the_paper(pooled, bonus, float64):
     assert (run.info["values"][-1, 0, 0] < 3) and (run.actions[-1].max(-1) == 1).any()
 
 
+@pytest.mark.slow
 def test_each_stage_has_its_own_cap():
     assert history(UCBVI(), jb.envs.RiverSwim(4, steps=3), 1).info["values"][0, :, 0].tolist() == [3, 2, 1]
 
 
+@pytest.mark.slow
 def test_the_bonus_finds_the_reward_upstream():
     lineup = {"practical": UCBVI(), "none": UCBVI(bonus=0), "published": UCBVI(constants="published")}
     result = jb.simulate(lineup, jb.envs.RiverSwim(), 2000, 64, checkpoints=[1000])

@@ -134,6 +134,7 @@ def test_optimism_pays_more_as_epsilon_falls_though_the_instance_constant_stays(
     assert regrets(learner, narrow, 100_000, 16).mean() > 1.5 * regrets(learner, wide, 100_000, 16).mean()
 
 
+@pytest.mark.slow
 def test_a_gradient_in_theta_and_in_a_learners_field():
     env = jb.envs.Linear(actions=ACTIONS, losses=THETA)
     slope = jax.grad(

@@ -1,6 +1,7 @@
 import functools
 import itertools
 
+import chex
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -85,6 +86,7 @@ def test_rounding_is_neither_refused_nor_taken_for_a_gap():
     assert (envs.SmallLossMDP(even, best_loss=0.01).tabular().losses == 0.01).all()
 
 
+@pytest.mark.slow
 def test_the_comparator_may_depend_on_the_first_state_as_a_learner_may():
     phases = [phase.tabular().replace(start=[0.5, 0.5]) for phase in PHASES[:2]]
     run = history(Plays(POLICY), envs.Piecewise(phases, [6]), 12, comparator="static")
@@ -174,6 +176,7 @@ def test_a_linear_mdp_is_low_rank_and_plays_as_its_table():
     np.testing.assert_allclose(ours.regret, theirs.regret)
 
 
+@pytest.mark.slow
 def test_features_generalise_over_more_states_than_episodes():
     env = envs.LowRankMDP(states=2000)
     assert regrets(mdp.LSVIUCB(), env, 300, 8).mean() < 300 * regrets(mdp.UniformPolicy(), env, 1)[0] / 5
@@ -190,7 +193,7 @@ def test_frozen_lake_agrees_with_the_real_package():
             state, returns[episode], is_over, _, _ = lake.step(chosen[state])
             if is_over:
                 break
-    assert env.transitions.shape == (16, 4, 16)
+    chex.assert_shape(env.transitions, (16, 4, 16))
     assert_mean(returns, -loss_of(env, staged(np.eye(4)[chosen], 30, 2)))
 
 

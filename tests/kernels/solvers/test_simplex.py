@@ -76,6 +76,7 @@ def test_step_minimises_the_objective(name, floor, float64):
         np.testing.assert_allclose(jax.jit(stepper(name, floor))(old, loss, rates), best.x, atol=2e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("floor", [None, 1e-4])
 @pytest.mark.parametrize("name", REGULARISERS)
 def test_extreme_rates_and_weights_match_bisection(name, floor, float64):

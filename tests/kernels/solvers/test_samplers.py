@@ -94,6 +94,7 @@ def test_beta(precision):
     assert abs(np.corrcoef(values.T) - np.eye(5)).max() < 4.5 / len(values) ** 0.5
 
 
+@pytest.mark.default_xla
 @pytest.mark.slow
 def test_gamma_in_several_groups_on_xla():
     shapes = jnp.tile(jnp.array([1, 1.5, 30]), 25)

@@ -28,6 +28,7 @@ def flows_of(geometry, found, polytope):
     return np.asarray(found.masses(geometry, polytope.members)[..., None] * found.shares)
 
 
+@pytest.mark.slow
 @geometries
 @pytest.mark.parametrize("floor", [1e-13, 0.004])
 def test_the_projection_agrees_with_a_primal_solver(geometry, floor):

@@ -1,5 +1,6 @@
 import itertools
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -116,6 +117,7 @@ def test_learners_play_piecewise_worlds():
     assert (result.data["final_regret"] > 0).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cyclic", [False, True])
 def test_the_lower_bound_hides_one_arm_in_one_context(cyclic):
     horizon, error, secrets = 1200, 4, set()
@@ -211,7 +213,7 @@ def test_files_as_people_save_them_read_alike(read, text):
 
 
 def test_a_file_of_words_or_without_a_header(read):
-    assert read("colour,kind\nred,a\nblue,b\nred,a\n").features.shape == (3, 2)
+    chex.assert_shape(read("colour,kind\nred,a\nblue,b\nred,a\n").features, (3, 2))
     assert read("0.5,2,10\n0.7,1,9\n0.1,4,10.0\n", label=2).labels.tolist() == [1, 0, 1]
 
 
@@ -265,6 +267,7 @@ def test_a_study_file_reads_a_labelled_table(tmp_path):
     assert jb.load(tmp_path / "out" / "result.nc").hyperparameters == result.hyperparameters
 
 
+@pytest.mark.slow
 def test_penguins(outside_data):
     env = LabelledTable.read(outside_data / "penguins.csv", "species")
     assert env.classes == ("Adelie", "Chinstrap", "Gentoo") and np.bincount(env.labels).tolist() == [
@@ -272,7 +275,7 @@ def test_penguins(outside_data):
         68,
         124,
     ]
-    assert env.features.shape == (344, 10)
+    chex.assert_shape(env.features, (344, 10))
     mistakes = jb.simulate([jb.contextual.SquareCB(), jb.contextual.Exp4()], env, 3000, 16).data[
         "final_regret"
     ]

@@ -208,7 +208,11 @@ def test_every_field_without_effect_is_declared_and_no_other(learner):
 
     def shapes_another(name):
         moved = resolved.rebuilt(**{name: getattr(resolved, name) * 0.99}).resolve(game.problem)
-        return describe(moved.rebuilt(**{name: getattr(resolved, name)})) != describe(resolved)
+        moved = moved.rebuilt(**{name: getattr(resolved, name)})
+        # `describe` leaves out derived fields, such as a master's members.
+        if describe(moved) != describe(resolved):
+            return True
+        return not all(map(np.array_equal, jax.tree.leaves(moved), jax.tree.leaves(resolved)))
 
     declared = {
         name for name in resolved.ignored_fields(is_wrapped=False) if getattr(resolved, name) is not None

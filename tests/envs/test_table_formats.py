@@ -1,5 +1,6 @@
 import zipfile
 
+import chex
 import numpy as np
 import pandas as pd
 import pytest
@@ -83,7 +84,8 @@ def test_labelled_tables(ending, tmp_path):
     frame.loc[3, "a"] = np.nan
     ours, expected = (LabelledTable.read(saved(frame, each, tmp_path), "kind") for each in (ending, "csv"))
     np.testing.assert_allclose(ours.features, expected.features)
-    assert ours.classes == ("cat", "dog") and ours.features.shape == (12, 5)
+    assert ours.classes == ("cat", "dog")
+    chex.assert_shape(ours.features, (12, 5))
 
 
 @pytest.mark.parametrize("ending", ["parquet", "xlsx", "npy"])
