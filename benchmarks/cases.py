@@ -235,6 +235,11 @@ def _entries() -> Iterator[Entry]:
         yield alone(f"scale/cores/{learner}", "entries.scale:cores", (learner, runs))
     for runs, horizon in ((10**6, 1000), (10**7, 10), (16, 10**8)):
         yield alone(f"scale/runs={runs}, T={horizon}", "entries.scale:extreme", (runs, horizon))
+    for learner, field in (("Exp3", "eta"), ("UCB1", "c")):
+        for horizon in (1000, 10_000, 100_000):
+            yield alone(
+                f"sharing/{learner}/T={horizon}", "entries.sharing:sharing", (learner, field, horizon)
+            )
     yield alone("scale/storing", "entries.scale:storing")
     yield alone("scale/Ctrl-C", "entries.scale:interruption")
 
