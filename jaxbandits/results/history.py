@@ -57,7 +57,7 @@ class History:
         """Draw the play over time, with a line at each of its `events`."""
         from jaxbandits.results.plots import plot_history  # matplotlib is slow to import
 
-        return plot_history(self, ax)
+        return plot_history(self.actions, self.events(), f"Run {self.run} of {self.label}", ax)
 
     def __repr__(self) -> str:
         return f"Run {self.run} of {self.label!r}\n{self.table()}"

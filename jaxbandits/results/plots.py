@@ -3,7 +3,7 @@
 import itertools
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,9 +16,6 @@ from jaxbandits.results.chart import DASHES, MARKERS, Chart
 from jaxbandits.results.fitting import Font
 from jaxbandits.results.selection import Selection, Series
 from jaxbandits.results.sweeps import field_path
-
-if TYPE_CHECKING:
-    from jaxbandits.results.history import History
 
 References = Mapping[str, Callable[[np.ndarray], Any]]
 
@@ -352,8 +349,8 @@ def _write_values(chart: Chart, images: Sequence[Any]) -> None:
         )
 
 
-def plot_history(history: "History", ax: Axes | None) -> Axes:
-    actions, horizon = history.actions, len(history.actions)
+def plot_history(actions: np.ndarray, events: Mapping[str, np.ndarray], title: str, ax: Axes | None) -> Axes:
+    horizon = len(actions)
     # Rounds are averaged in bins, since a dot for each would hide how often an arm is played.
     edges = np.unique(np.linspace(0, horizon, _MOST_POINTS + 1).astype(int))
     chart = Chart(ax)
@@ -376,8 +373,8 @@ def plot_history(history: "History", ax: Axes | None) -> Axes:
         )
         chart.colour_bar(image, "Share of play" if actions.ndim == 1 else "Mean value")
         ax.yaxis.set_major_locator(MaxNLocator(integer=True))
-    for (name, rounds), dashes in zip(history.events().items(), itertools.cycle(DASHES[1:])):
+    for (name, rounds), dashes in zip(events.items(), itertools.cycle(DASHES[1:])):
         if len(rounds):
             lines = ax.vlines(rounds, 0, 1, "tab:orange", dashes, transform=ax.get_xaxis_transform())
             chart.add_entry(lines, name)
-    return chart.finish("Round", y_label, f"Run {history.run} of {history.label}")
+    return chart.finish("Round", y_label, title)

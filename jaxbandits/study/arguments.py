@@ -77,7 +77,10 @@ def require_distinct_names(quantities: Sequence[Quantity], axes: Collection[str]
     variables = [name for quantity in quantities for name in quantity_variables(quantity.name)]
     name, count = Counter([*_TAKEN_NAMES, *dims, *variables, *axes]).most_common(1)[0]
     if count > 1:
-        raise InputError(f"The result has another use for the name {name!r}. Choose another.")
+        raise InputError(
+            f"The result has another use for the name {name!r}, as a variable or a dimension. "
+            "Rename that axis or recorded quantity."
+        )
 
 
 def _metrics(record: Any) -> dict[str, Metric]:

@@ -69,8 +69,11 @@ def _are_coordinates(values: Sequence[Any]) -> bool:
     return are_numbers or all(isinstance(each, str) for each in values)
 
 
-def _is_axis(value: Any) -> bool:
-    return isinstance(value, list | range | Mapping) or (np.ndim(value) > 0 and not isinstance(value, tuple))
+def _is_axis(name: str, value: Any) -> bool:
+    """A tuple is one value, as `bounds` are, but a horizon is never a tuple."""
+    if isinstance(value, tuple):
+        return name == "horizon"
+    return isinstance(value, list | range | Mapping) or np.ndim(value) > 0
 
 
 class _Cells:
@@ -88,7 +91,9 @@ class _Cells:
             raise InputError("grid needs horizon=, as a number or as a list.")
         self._learners = learners
         self._world = world
-        self.axes = {name: _Axis.of(name, given) for name, given in parameters.items() if _is_axis(given)}
+        self.axes = {
+            name: _Axis.of(name, given) for name, given in parameters.items() if _is_axis(name, given)
+        }
         self._constants = {name: given for name, given in parameters.items() if name not in self.axes}
         if not self.axes:
             raise InputError(

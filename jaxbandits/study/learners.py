@@ -52,10 +52,14 @@ def labelled(learners: Learners) -> dict[str, Learner]:
 
 
 def labelled_by_class(learners: Learners) -> dict[str, Learner]:
-    """Like `labelled`, with labels that leave out the fields, which may differ between a grid's cells."""
-    if isinstance(learners, Mapping):
-        return labelled(learners)
-    return labelled([{type(learner).__name__: learner} for learner in labelled(learners).values()])
+    """Like `labelled`, but a learner that has no label gets its class's name, the same in every cell."""
+
+    def named(entry: Any) -> Any:
+        if isinstance(entry, Learner):
+            return {type(entry).__name__: entry}
+        return list(map(named, entry)) if isinstance(entry, list | tuple) else entry
+
+    return labelled(named(learners))
 
 
 def _pairs(learners: Any) -> list[tuple[str, Learner]]:

@@ -57,6 +57,11 @@ def test_the_ways_to_name_worlds_and_learners():
     assert means(lambda arm: FixedArm(arm), with_gap, arm=range(2), gap=0.3) == {(0, label): 3, (1, label): 0}
 
 
+def test_a_function_keeps_the_labels_that_it_gives():
+    grid = jb.grid(lambda horizon: [{"mine": FixedArm(1)}, FixedArm(horizon % 2)], ARMS, horizon=(10, 11))
+    assert grid.data["learner"].values.tolist() == ["mine", "FixedArm"]
+
+
 def test_each_cell_has_the_runs_that_its_precision_needs():
     grid = jb.grid(LEARNERS[0], with_gap, gap=[0.01, 0.5], horizon=50, until_stderr=0.03)
     for (gap,), result in grid.cells.items():
