@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -55,7 +56,7 @@ class Metric(Module, ABC):
 
     @abstractmethod
     def update(self, state: Any, step: Step, is_checkpoint: Array) -> Any:
-        """The state after this round."""
+        """The state after this round. `is_checkpoint` holds at each checkpoint, and at some other rounds."""
 
     def read(self, state: Any) -> Array | KahanSum:
         """The quantity at a checkpoint."""
@@ -63,19 +64,43 @@ class Metric(Module, ABC):
 
 
 def _reals(value: Any) -> Array:
-    """What a user's function returned, as an array of the default float."""
-    is_array = value is not None and not isinstance(value, dict | str)
-    if not is_array or jnp.iscomplexobj(jnp.asarray(value)) or not jnp.asarray(value).size:
+    """A number or an array, as one of the default float."""
+    if hasattr(value, "_fields") or isinstance(value, dict):
+        parts = ", ".join(map(str, getattr(value, "_fields", value)))
+        raise InputError(f"it must return one array, but returned several. Choose among: {parts}")
+    if (
+        value is None
+        or isinstance(value, str)
+        or jnp.iscomplexobj(jnp.asarray(value))
+        or not jnp.size(jnp.asarray(value))
+    ):
         raise InputError(f"it must return a real number or an array of them, but returned {value!r}")
     return jnp.asarray(value).astype(float)
 
 
+def _in_64_bits() -> AbstractContextManager[Any]:
+    """A user's function computes in them also beside a learner in float32, where t² would overflow."""
+    return nullcontext() if jax.default_backend() == "tpu" else jax.enable_x64(True)
+
+
+def _called(function: Callable[[Step], Any], step: Step, dtype: Any = float) -> Array:
+    def widened(leaf: Any) -> Array:
+        leaf = jnp.asarray(leaf)
+        if jnp.issubdtype(leaf.dtype, jnp.floating):
+            return leaf.astype(float)
+        return leaf.astype(int) if jnp.issubdtype(leaf.dtype, jnp.signedinteger) else leaf
+
+    with _in_64_bits():
+        return _reals(function(jax.tree.map(widened, step))).astype(dtype)
+
+
 def _zeros_like(function: Callable[[Step], Any], step: Step) -> Array:
-    return jnp.zeros(jax.eval_shape(lambda step: _reals(function(step)), step).shape)
+    return jnp.zeros(jax.eval_shape(lambda step: _called(function, step), step).shape)
 
 
 def _at_checkpoint(is_checkpoint: Array, compute: Callable[[], Any], old: Array) -> Array:
-    return jax.lax.cond(is_checkpoint, lambda: _reals(compute()), lambda: old)
+    with _in_64_bits():
+        return jax.lax.cond(is_checkpoint, lambda: jnp.asarray(compute()).astype(old.dtype), lambda: old)
 
 
 class Value(Metric):
@@ -87,7 +112,7 @@ class Value(Metric):
         return _zeros_like(self.function, step)
 
     def update(self, state: Array, step: Step, is_checkpoint: Array) -> Array:
-        return _at_checkpoint(is_checkpoint, lambda: self.function(step), state)
+        return _at_checkpoint(is_checkpoint, lambda: _called(self.function, step), state)
 
 
 class Total(Metric):
@@ -108,7 +133,9 @@ class Total(Metric):
         return KahanSum.zeros(_zeros_like(self.function, step).shape)
 
     def update(self, state: KahanSum, step: Step, is_checkpoint: Array) -> KahanSum:
-        return state.plus(_reals(self.function(step)))
+        high, low = state.plus(_called(self.function, step, state.high.dtype))
+        # An infinite sum has no rounding error, and a NaN there would spoil it.
+        return KahanSum(high, jnp.where(jnp.isfinite(high), low, 0))
 
 
 class _TotalValue(Metric):
@@ -247,9 +274,9 @@ class SimpleRegret(Metric):
         if step.gaps is None:
             return step.gap
         if self.recommend is not None:
-            arm = jnp.asarray(self.recommend(step))
-            is_arm = (arm >= 0) & (arm < len(step.gaps))
-            return jnp.where(is_arm, take(step.gaps, arm), jnp.nan)
+            arm = _called(self.recommend, step)
+            is_arm = (arm >= 0) & (arm < len(step.gaps)) & (arm == jnp.floor(arm))
+            return jnp.where(is_arm, take(step.gaps, arm.astype(jnp.int32)), jnp.nan)
         counts = pulls.high if isinstance(pulls, KahanSum) else pulls
         is_most = counts == counts.max()
         return jnp.where(is_most, step.gaps, 0).sum() / is_most.sum()

@@ -299,11 +299,18 @@ def test_a_study_file_records_and_sweeps_its_environment(tmp_path):
     ]
 
 
-def test_a_tuning_is_not_overwritten_after_an_edit_to_the_users_code(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("method", "edited"),
+    [
+        ("update", lambda self, state, *rest: state),
+        ("resolve", lambda self, problem: self.with_defaults(eta=0.2)),
+    ],
+)
+def test_a_tuning_is_not_overwritten_after_an_edit_to_the_users_code(method, edited, tmp_path, monkeypatch):
     study = 'horizon = 9\nruns = 8\n[tune]\nsteps = 1\n[environment]\nclass = "Bernoulli"\nlosses = [0, 1]\n'
     (tmp_path / "study.toml").write_text(study + '[[learners]]\nclass = "Exp3"\n')
     command = ["tune", str(tmp_path / "study.toml"), "--out", str(tmp_path)]
     assert [CliRunner().invoke(app, command).exit_code for _ in range(2)] == [0, 0]
-    monkeypatch.setattr(jb.bandits.Exp3, "update", lambda self, state, *rest: state)
+    monkeypatch.setattr(jb.bandits.Exp3, method, edited)
     done = CliRunner().invoke(app, command)
-    assert done.exit_code == 2 and "another tuning, whose code differs" in done.stderr
+    assert done.exit_code == 2 and "another tuning, whose code or data differs" in done.stderr

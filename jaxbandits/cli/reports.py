@@ -65,7 +65,10 @@ def growths(grid: Grid) -> list[tuple[dict[str, Any], Growth]]:
     return [
         (
             dict(world),
-            Growth([result for key, result in grid.cells.items() if _but_horizon(grid, key) == dict(world)]),
+            Growth(
+                [result for key, result in grid.cells.items() if _but_horizon(grid, key) == dict(world)],
+                world_may_vary=True,
+            ),
         )
         for world in worlds
     ]

@@ -11,6 +11,7 @@ from jaxbandits.cli.study_file import read_tuning
 from jaxbandits.core.checks import whole_number
 from jaxbandits.core.module import describe
 from jaxbandits.engine.backends.choice import Request
+from jaxbandits.engine.fingerprint import digest_of
 from jaxbandits.engine.game import Game
 from jaxbandits.engine.runner import Runner
 from jaxbandits.gradients.search import tune
@@ -26,15 +27,16 @@ def _code_digests(options: dict[str, Any]) -> list[str | None]:
     digests: list[str | None] = []
     for env in options["env"]:
         game = Game.of(options["learner"], env, horizon, options.get("comparator"))
-        fingerprint = runner.fingerprint(runner.configure("", game, "float64", Request("auto", "cpu")))
-        digests.append(None if fingerprint.callbacks else fingerprint.digest)
+        configuration = runner.configure("", game, "float64", Request("auto", "cpu"))
+        fingerprint = runner.fingerprint(configuration)
+        digests.append(None if fingerprint.callbacks else digest_of(fingerprint.digest, configuration.inputs))
     return digests
 
 
 def tune_study(study: Path, out: Path, progress: bool | None) -> None:
     options = read_tuning(study)
     path = writable_folder(out) / "tuning.json"
-    facts = {"study": describe(options), "code": _code_digests(options)}
+    facts = {"study": describe(options), "code or data": _code_digests(options)}
     if path.exists():
         try:
             stored = dict(json.loads(path.read_bytes()))
@@ -42,7 +44,7 @@ def tune_study(study: Path, out: Path, progress: bool | None) -> None:
             raise refusal(out, f"has a damaged {path.name}") from None
         # Release 0.1.0 stored no digests, and tuned under other defaults.
         require_same(out, stored, json.loads(json.dumps(facts)), what="tuning")
-        if None in facts["code"]:
+        if None in facts["code or data"]:
             raise refusal(out, "holds a tuning whose code is behind a callback, and may have changed")
     found = tune(**options, progress=progress)
     typer.echo(found)

@@ -53,7 +53,7 @@ class RecordingGame(Observer):
         """A function that suits one learner often fails on another, so the error says which."""
         try:
             yield
-        except (InputError, TypeError, LookupError, AttributeError) as error:
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
             cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
             learner = type(self.game.learner).__name__
             raise InputError(f"{name!r} cannot be recorded for {learner}: {cause.rstrip('.')}.") from error

@@ -10,6 +10,8 @@ import numpy as np
 
 # Moments are merged in groups of this many runs, however the runs arrive, so that they round alike.
 GROUP = 512
+# A user's record may be infinite, and its moments are then NaN.
+_allowing_infinities = np.errstate(invalid="ignore", over="ignore")
 
 
 def pairwise_sum(terms: Any, axis: int = -1) -> Any:
@@ -42,6 +44,7 @@ class GroupSums(NamedTuple):
         return self.first + self.deviations / size, np.maximum(squares, 0)
 
 
+@_allowing_infinities
 def _group_moments(curves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of up to a group of runs, given as (rows, runs)."""
     size = curves.shape[1]
@@ -116,6 +119,7 @@ class Curves:
         # The runs of a group that is not yet whole.
         self._unmerged = np.empty((rows, 0))
 
+    @_allowing_infinities
     def add(self, records: Records) -> None:
         """Take the next runs."""
         final = final_regrets(records)
@@ -149,6 +153,7 @@ class Curves:
         self._merged = _Moments(last - self._unmerged.shape[1], saved["mean"], saved["squares"])
         self.seen = last
 
+    @_allowing_infinities
     def mean_and_stderr(self) -> tuple[np.ndarray, np.ndarray]:
         """Of each row, over the runs so far. The standard error of a single run is NaN."""
         moments = self._merged

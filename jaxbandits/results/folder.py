@@ -92,7 +92,11 @@ def cell_folder(coordinates: Mapping[str, Any]) -> Path:
     """Where a grid keeps a cell, such as `arms-2/horizon-100`. An environment's label stands alone."""
     parts = []
     for name in sorted(coordinates, key=lambda name: (name != "environment", name == "horizon", name)):
-        text = str(coordinates[name]) if name == "environment" else f"{name}-{coordinates[name]}"
+        value = coordinates[name]
+        if isinstance(value, int | float) and value % 1 == 0:
+            # Equal numbers, such as 1 and 1.0, are one cell.
+            value = int(value)
+        text = str(value) if name == "environment" else f"{name}-{value}"
         safe = re.sub(r"[^\w.-]+|^\.|\.$|^$", "_", text)[:100]
         # Labels that differ only in what was replaced must not share a folder.
         parts.append(text if safe == text else f"{safe}-{zlib.crc32(text.encode()):08x}")

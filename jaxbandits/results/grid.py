@@ -17,7 +17,7 @@ from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.results import storage, tables
 from jaxbandits.results.reportable import Reportable
 from jaxbandits.results.result import Result
-from jaxbandits.results.selection import Cells
+from jaxbandits.results.selection import Cells, matching_coordinate
 from jaxbandits.results.sweeps import is_number, swept_fields
 from jaxbandits.text import printable
 
@@ -41,9 +41,17 @@ class Grid(Reportable):
     cells: Mapping[tuple[Any, ...], Result]
     # How many cells of a stored grid have no finished run.
     missing: int = 0
+    # The names of the cells in which every learner failed.
+    failed: Sequence[str] = ()
 
     @classmethod
-    def of(cls, names: Sequence[str], cells: Mapping[tuple[Any, ...], Result], missing: int = 0) -> Grid:
+    def of(
+        cls,
+        names: Sequence[str],
+        cells: Mapping[tuple[Any, ...], Result],
+        missing: int = 0,
+        failed: Sequence[str] = (),
+    ) -> Grid:
         """With the coordinates that the cells have: numbers in order, and labels as they come."""
         axes = {}
         for position, name in enumerate(names):
@@ -53,7 +61,7 @@ class Grid(Reportable):
             cells,
             key=lambda key: [values.index(each) for values, each in zip(axes.values(), key, strict=True)],
         )
-        return cls(axes, {key: cells[key] for key in in_order}, missing)
+        return cls(axes, {key: cells[key] for key in in_order}, missing, failed)
 
     @cached_property
     def data(self) -> xr.Dataset:
@@ -82,10 +90,9 @@ class Grid(Reportable):
 
     def sel(self, **coordinates: Any) -> Any:
         """The cells with these coordinates: a `Result` if every axis is named, and otherwise a `Grid`."""
-        for name, value in coordinates.items():
+        for name in coordinates:
             one_of("An axis", name, self.axes)
-            if value not in self.axes[name]:
-                raise InputError(f"{name} is {value!r}, but the grid has {list(self.axes[name])}.")
+            coordinates[name] = matching_coordinate(name, coordinates[name], self.axes[name])
         rest = {name: values for name, values in self.axes.items() if name not in coordinates}
         cells = {}
         for key, result in self.cells.items():
@@ -108,12 +115,18 @@ class Grid(Reportable):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a NetCDF file with a group for each cell, atomically. `jb.load` opens it."""
-        description = {"axes": self.axes, "cells": list(self.cells), "missing": self.missing}
+        description = {
+            "axes": self.axes,
+            "cells": list(self.cells),
+            "missing": self.missing,
+            "failed": self.failed,
+        }
         storage.write_grid(description, [result.data for result in self.cells.values()], path)
 
     def notes(self) -> list[str]:
         """Each cell's failures, fall-backs and unfinished runs."""
         notes = [f"This grid is unfinished. Cells with no run yet: {self.missing:,}."] if self.missing else []
+        notes += [f"{name}: every learner failed numerically" for name in self.failed]
         for key, result in self.cells.items():
             notes += [f"{cell_name(self.coordinates_of(key))}: {note}" for note in result.notes()]
         return notes

@@ -25,6 +25,8 @@ class Growth:
     """Studies of the same learners in one environment, in order of their horizons."""
 
     results: Sequence[Result]
+    # Whether the environment is a function of the horizon, as that of a grid may be.
+    world_may_vary: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "results", sorted(self.results, key=lambda each: each.data.attrs["horizon"]))
@@ -33,7 +35,10 @@ class Growth:
                 f"Growth needs two or more results with different horizons, but has {self.horizons}."
             )
         studies = [each.data.attrs | {"learner": tuple(each.data["learner"].values)} for each in self.results]
-        for name in ("environment", "comparator", "learner"):
+        shared = (
+            ["comparator", "learner"] if self.world_may_vary else ["environment", "comparator", "learner"]
+        )
+        for name in shared:
             if len({study[name] for study in studies}) > 1:
                 raise InputError(f"The results must differ only in their horizons, but their {name}s differ.")
 

@@ -21,7 +21,7 @@ from jaxbandits.results.folder import (
     unpacked,
     whole_blocks,
 )
-from jaxbandits.results.grid import Grid
+from jaxbandits.results.grid import Grid, cell_name
 from jaxbandits.results.layout import LearnerFacts, Quantity, assemble, records_per_checkpoint
 from jaxbandits.results.result import Result
 from jaxbandits.results.storage import RESULT_FILE
@@ -47,7 +47,7 @@ def _from_file(file: Path) -> Result | Grid:
         return Result(storage.read(file))
     description, cells = stored
     results = {tuple(key): Result(data) for key, data in zip(description["cells"], cells, strict=True)}
-    return Grid(description["axes"], results, description["missing"])
+    return Grid(description["axes"], results, description["missing"], description["failed"])
 
 
 def _study_in(folder: Path) -> Result | None:
@@ -79,6 +79,9 @@ def _from_blocks(folder: Path, stored: xr.Dataset | None) -> xr.Dataset | None:
         label: max((last for _, last in block_spans(blocks_folder(folder, each))), default=0)
         for label, each in learners.items()
     }
+    if "runs" in manifest:
+        # Blocks of an earlier, larger study may lie beyond.
+        ends = {label: min(end, manifest["runs"]) for label, end in ends.items()}
     known = {} if stored is None else dict.fromkeys(stored["learner"].values.tolist(), stored.sizes["run"])
     if all(end <= known.get(label, 0) for label, end in ends.items()):
         return None
@@ -126,13 +129,35 @@ def _attributes(manifest: Mapping[str, Any], counts: Mapping[str, int]) -> dict[
 
 
 def _grid_in(folder: Path) -> Grid | None:
-    manifest = read_manifest(folder, GRID_FILE)
-    if manifest is None:
+    """The cells in a grid's folder, or in a part of it such as `arms-2`."""
+    folder = folder.resolve()
+    root = next((each for each in (folder, *folder.parents) if (each / GRID_FILE).exists()), None)
+    manifest = None if root is None else read_manifest(root, GRID_FILE)
+    if root is None or manifest is None:
         return _grid_without_manifest(folder)
-    listed = [dict(zip(manifest["axes"], key, strict=True)) for key in manifest["cells"]]
-    results = {tuple(cell.values()): _study_in(folder / cell_folder(cell)) for cell in listed}
-    found = {key: result for key, result in results.items() if result is not None}
-    return Grid.of(manifest["axes"], found, missing=len(results) - len(found)) if found else None
+    results: dict[tuple[Any, ...], Result] = {}
+    failed = []
+    missing = 0
+    for key in manifest["cells"]:
+        cell = dict(zip(manifest["axes"], key, strict=True))
+        path = root / cell_folder(cell)
+        if not path.is_relative_to(folder):
+            continue
+        result = _study_in(path)
+        if result is not None:
+            results[tuple(key)] = result
+        elif _has_only_failures(path):
+            failed.append(cell_name(cell))
+        else:
+            missing += 1
+    if not results:
+        return _grid_without_manifest(folder)
+    return Grid.of(manifest["axes"], results, missing, failed)
+
+
+def _has_only_failures(folder: Path) -> bool:
+    manifest = read_manifest(folder, STUDY_FILE)
+    return manifest is not None and all(learner["failed"] for learner in manifest["learners"].values())
 
 
 def _grid_without_manifest(folder: Path) -> Grid | None:

@@ -90,13 +90,8 @@ class Selection:
         return {dim: _labels(values) for dim, values in self.values.items()}
 
     def _at(self, dim: str, wanted: Any) -> "Selection":
-        """A coordinate may be given as text, as it is on a command line."""
-        kept = []
-        for one in wanted if isinstance(wanted, list | tuple | range | np.ndarray) else [wanted]:
-            matches = [value for value in self.values[dim] if one in (value, str(value))]
-            if not matches:
-                raise InputError(f"{dim} is {one!r}, but must be one of {self.values[dim]}.")
-            kept += matches
+        several = wanted if isinstance(wanted, list | tuple | range | np.ndarray) else [wanted]
+        kept = [matching_coordinate(dim, one, self.values[dim]) for one in several]
         if not kept:
             raise InputError(f"{dim} is empty, but must hold some of {self.values[dim]}.")
         return replace(self, series=[each for each in self.series if each.coordinates[dim] in kept])
@@ -128,6 +123,16 @@ class Selection:
             label = self.labels[dim][value]
             parts.append(label if dim in ("learner", "environment") else f"{dim}={label}")
         return ", ".join(parts)
+
+
+def matching_coordinate(dim: str, wanted: Any, values: Sequence[Any]) -> Any:
+    """It may be given as text, as on a command line, or as 0.3 for the 0.30000000000000004 of `linspace`."""
+    matches = [value for value in values if wanted == value or str(wanted) == str(value)]
+    if not matches and sweeps.is_number(wanted):
+        matches = [value for value in values if sweeps.is_number(value) and math.isclose(wanted, value)]
+    if not matches:
+        raise InputError(f"{dim} is {wanted!r}, but must be one of {list(values)}.")
+    return matches[0]
 
 
 def _labels(values: Sequence[Any]) -> dict[Any, str]:

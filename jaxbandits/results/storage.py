@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import h5netcdf
 import numpy as np
 import xarray as xr
 
@@ -74,7 +73,10 @@ def write_atomically(content: bytes | memoryview, path: str | os.PathLike[str]) 
 
 
 @contextmanager
-def _reading(file: Path) -> Iterator[h5netcdf.File]:
+def _reading(file: Path) -> Iterator[Any]:
+    # A study that stores nothing runs without it, as the GPU benchmark does from a bare clone.
+    import h5netcdf
+
     if not file.exists():
         raise FileNotFoundError(f"There is no result at {file}.")
     try:

@@ -25,6 +25,7 @@ from jaxbandits.study.learners import Learners, labelled
 
 MAX_RUNS = 10**9
 MAX_CHECKPOINTS = 10_000
+_NETCDF_NAMES = ("CLASS", "NAME", "DIMENSION_LIST", "REFERENCE_LIST")
 _TAKEN_NAMES = (
     *DIMENSIONS,
     *REGRET_VARIABLES,
@@ -94,6 +95,8 @@ def _metrics(record: Any) -> dict[str, Metric]:
     for name, quantity in record.items():
         if not isinstance(name, str) or not name.strip() or "/" in name or not name.isprintable():
             raise InputError(f"A name in record must be printable text without a '/', but is {name!r}.")
+        if name.startswith("_") or name in _NETCDF_NAMES:
+            raise InputError(f"A result's file cannot hold the name {name!r} in record. Choose another.")
         if isinstance(quantity, type) or not (isinstance(quantity, Metric) or callable(quantity)):
             hint = f" Did you mean {quantity.__name__}()?" if isinstance(quantity, type) else ""
             raise InputError(

@@ -4,8 +4,9 @@ import inspect
 import itertools
 import math
 import os
+import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import fields, replace
 from pathlib import Path
@@ -31,6 +32,7 @@ from jaxbandits.study.simulate import simulate
 from jaxbandits.study.store import GridFolder, StudyFolder, locked
 
 MAX_CELLS = 10_000
+_OPTIONS = [field.name for field in fields(Options)]
 
 
 class _Axis(NamedTuple):
@@ -79,7 +81,9 @@ def _is_axis(name: str, value: Any) -> bool:
 class _Cells:
     """Makes the study of each cell from the caller's learners and world."""
 
-    def __init__(self, learners: Any, world: Any, parameters: dict[str, Any]) -> None:
+    def __init__(
+        self, learners: Any, world: Any, parameters: dict[str, Any], given_options: Collection[str]
+    ) -> None:
         if isinstance(world, Mapping | list):
             if "environment" in parameters:
                 raise InputError(
@@ -91,6 +95,7 @@ class _Cells:
             raise InputError("grid needs horizon=, as a number or as a list.")
         self._learners = learners
         self._world = world
+        self._given_options = given_options
         self.axes = {
             name: _Axis.of(name, given) for name, given in parameters.items() if _is_axis(name, given)
         }
@@ -121,11 +126,11 @@ class _Cells:
             unused.remove("environment")
         with naming_cell(cell_name(cell)):
             if callable(learners) and not isinstance(learners, type | Learner):
-                learners = labelled_by_class(_called(learners, values, unused))
+                learners = labelled_by_class(_called(learners, values, unused, self._given_options))
             if isinstance(world, Environment):
                 world = _with_fields(world, values, unused)
             elif callable(world):
-                world = _called(world, values, unused)
+                world = _called(world, values, unused, self._given_options)
             if unused:
                 raise InputError(
                     f"Neither the world nor the learners take {min(unused)}, and it is no option."
@@ -135,14 +140,22 @@ class _Cells:
         return replace(study, coordinates=cell)
 
 
-def _called(function: Callable[..., Any], values: Mapping[str, Any], unused: set[str]) -> Any:
+def _called(
+    function: Callable[..., Any], values: Mapping[str, Any], unused: set[str], given_options: Collection[str]
+) -> Any:
     """`function` of the values that it names, which are then taken out of `unused`."""
     parameters = inspect.signature(function).parameters.values()
     takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters)
     named = [each for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
     for each in named:
-        if each.name not in values and each.default is each.empty:
-            name = getattr(function, "__name__", "The function")
+        name = getattr(function, "__name__", "The function")
+        is_missing = each.name not in values and each.default is each.empty
+        if each.name in given_options or (is_missing and each.name in _OPTIONS):
+            raise InputError(
+                f"{name} takes {each.name}, which is an option of simulate and is not passed on. "
+                f"Give that parameter another name, such as world_{each.name}."
+            )
+        if is_missing:
             raise InputError(
                 f"{name} takes {each.name}, but the grid has no such axis. Pass {each.name}=[...]."
             )
@@ -152,8 +165,18 @@ def _called(function: Callable[..., Any], values: Mapping[str, Any], unused: set
 
 
 def _with_fields(env: Environment, values: Mapping[str, Any], unused: set[str]) -> Environment:
-    """The values that nothing else has taken are the environment's fields."""
-    changes = {name: values[name] for name in values if name in unused}
+    """With the values that name its fields. Those that nothing else has taken must do so."""
+    own = {field.name for field in env.constructor_fields()}
+    changes = {}
+    for name, value in values.items():
+        field = re.split(r"\.|__", name)[0]
+        if name in unused:
+            try:
+                one_of(f"A field of {type(env).__name__}", field, sorted(own))
+            except InputError as error:
+                raise InputError(f"{error} For a learner's field, use jb.sweep.") from None
+        if field in own and name != "horizon":
+            changes[name] = value
     unused.clear()
     return env.replace(**changes) if changes else env
 
@@ -183,10 +206,9 @@ def grid(
         ('learner', 'gap', 'horizon', 'run')
     """
     defaults = inspect.signature(simulate).parameters
-    options = Options(
-        **{each.name: keywords.pop(each.name, defaults[each.name].default) for each in fields(Options)}
-    )
-    cells = _Cells(learners, world, keywords)
+    given = {name: keywords.pop(name) for name in _OPTIONS if name in keywords}
+    options = Options(**{name: defaults[name].default for name in _OPTIONS} | given)
+    cells = _Cells(learners, world, keywords, given)
     out = None if out is None else Path(out)
     if out is not None:
         _require_distinct_folders(cells.coordinates)
@@ -198,7 +220,8 @@ def grid(
         for cell, outcome in zip(cells.coordinates, outcomes, strict=True)
         if outcome.result is not None
     }
-    found = Grid({name: list(axis.values) for name, axis in cells.axes.items()}, results)
+    failed = [cell_name(cell) for cell in cells.coordinates if tuple(cell.values()) not in results]
+    found = Grid({name: list(axis.values) for name, axis in cells.axes.items()}, results, failed=failed)
     failures = [failure for outcome in outcomes for failure in outcome.failures]
     if failures:
         raise NumericalError(failures, found if results else None)
@@ -215,21 +238,21 @@ def _require_distinct_folders(cells: Sequence[Mapping[str, Any]]) -> None:
 
 def _opened(out: Path, cells: _Cells, runner: StudyRunner, stack: ExitStack) -> Callable[[], None]:
     """Locks and checks a grid's folder. Returns what writes its list of cells."""
+    are_labelled = {name: axis.is_labelled for name, axis in cells.axes.items()}
 
     def check() -> list[dict[str, Any]]:
         stack.enter_context(locked(out))
-        stored = [
-            cell
-            for cell in GridFolder(out, list(cells.axes)).cells
-            if StudyFolder(out / cell_folder(cell)).recorded()
-        ]
+        listed = GridFolder(out, are_labelled).cells
+        stored = [cell for cell in listed if StudyFolder(out / cell_folder(cell)).recorded()]
         _require_same_elsewhere(out, stored, cells, runner)
         return stored
 
     stored = hosts.from_leader(check)
-    return lambda: hosts.from_leader(
-        lambda: GridFolder(out, list(cells.axes)).claim([*stored, *cells.coordinates])
-    )
+
+    def write_list() -> None:
+        hosts.from_leader(lambda: GridFolder(out, are_labelled).claim([*stored, *cells.coordinates]))
+
+    return write_list
 
 
 def _require_same_elsewhere(
@@ -279,7 +302,6 @@ def growth(
     if len(horizons) < 2:
         raise InputError(f"horizons must hold two or more different numbers, but is {horizons}.")
     for name in options:
-        one_of("An option", name, [each.name for each in fields(Options)])
-    return Growth(
-        list(grid(learners, env, horizon=horizons, runs=runs, seed=seed, out=out, **options).cells.values())
-    )
+        one_of("An option", name, _OPTIONS)
+    played = grid(learners, env, horizon=horizons, runs=runs, seed=seed, out=out, **options)
+    return Growth(list(played.cells.values()))

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 
 from jaxbandits.core.errors import InputError
 from jaxbandits.engine.precision import computing_in
@@ -216,8 +215,6 @@ class StudyRunner:
                     writers[number] = study.folder.writer(label, study.curves[label])
                     stack.callback(writers[number].flush)
             report = stack.enter_context(progress_bar(_title(studies), rounds, wanted, "rounds"))
-            # A user's record may be infinite, and its moments are then NaN.
-            stack.enter_context(np.errstate(invalid="ignore", over="ignore"))
             for number, records in stack.enter_context(closing(hosts.shared_out(self._runner, jobs, report))):
                 study, label = entries[number]
                 if isinstance(records, FailedRun):

@@ -151,12 +151,17 @@ class StudyFolder:
         return max(in_blocks, self.finished_runs if label in self._result_learners else 0)
 
     def holds_runs(self, label: str, curves: Curves) -> bool:
-        """Whether the final regrets in the blocks and in the result are those of `curves`."""
-        blocks = [unpacked(content)["final"] for content in self.stored_blocks(label, curves.seen)]
-        stored = [np.concatenate([np.empty(0), *blocks])]
+        """Whether what the blocks and the result hold is as in `curves`."""
+        stored = Curves(curves.kept.shape[1], curves.seen, len(curves.kept[: curves.seen]))
+        for content in self.stored_blocks(label, curves.seen):
+            stored.restore(unpacked(content))
+        pairs = [(stored.final[: stored.seen], curves.final), (stored.kept[: stored.seen], curves.kept)]
+        if stored.seen == curves.seen:
+            pairs += zip(stored.mean_and_stderr(), curves.mean_and_stderr(), strict=True)
         if label in self._result_learners:
-            stored.append(storage.read(self.path / RESULT_FILE)["final_regret"].sel(learner=label).values)
-        return all(np.array_equal(final, curves.final[: len(final)]) for final in stored)
+            finals = storage.read(self.path / RESULT_FILE)["final_regret"]
+            pairs.append((finals.sel(learner=label).values, curves.final))
+        return all(np.array_equal(old, new[: len(old)], equal_nan=True) for old, new in pairs)
 
     def writer(self, label: str, curves: Curves) -> "BlockWriter":
         return BlockWriter(self._blocks(label), curves)
@@ -200,18 +205,24 @@ class BlockWriter:
 class GridFolder:
     """The list of a grid's cells. Each has a `StudyFolder` of its own."""
 
-    def __init__(self, path: Path, axes: Sequence[str]) -> None:
+    def __init__(self, path: Path, axes: Mapping[str, bool]) -> None:
+        """`axes` says of each whether its coordinates are labels, rather than the values themselves."""
         self.path = path
-        self._axes = list(axes)
+        self._axes: dict[str, Any] = {
+            "axes": list(axes),
+            "labelled": sorted(name for name in axes if axes[name]),
+        }
         if (path / STUDY_FILE).exists() or (path / RESULT_FILE).exists():
             raise refusal(path, "holds another study, whose list of horizons or other axes differs")
         if (path / HORIZONS_FILE).exists():
             raise refusal(path, "holds another study, whose version of jaxbandits differs")
-        manifest = read_manifest(path, GRID_FILE) or {"axes": self._axes, "cells": []}
+        manifest = read_manifest(path, GRID_FILE) or self._axes | {"cells": []}
         require_same(path, {"list of axes": sorted(manifest["axes"])}, {"list of axes": sorted(axes)})
+        kinds = "kind of axes, of numbers, of texts or of other values,"
+        require_same(path, {kinds: manifest["labelled"]}, {kinds: self._axes["labelled"]})
         stored = [dict(zip(manifest["axes"], key, strict=True)) for key in manifest["cells"]]
         self.cells = [{name: cell[name] for name in axes} for cell in stored]
 
     def claim(self, cells: Sequence[Mapping[str, Any]]) -> None:
         keys = dict.fromkeys(tuple(cell.values()) for cell in cells)
-        write_manifest(self.path, GRID_FILE, {"axes": self._axes, "cells": list(keys)})
+        write_manifest(self.path, GRID_FILE, self._axes | {"cells": list(keys)})

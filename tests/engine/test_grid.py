@@ -207,6 +207,8 @@ def test_a_changed_manifest_is_refused(tmp_path):
         (with_gap, {"gap": [0.1], "gpa": [1], "horizon": 5}, "Neither the world nor the learners take gpa"),
         (with_gap, {"gap": [0.1, 0.7], "horizon": 5}, r"At gap=0.7: .*rewards\[1\]"),
         (lambda run: ARMS, {"run": [1], "horizon": 5}, "another use for the name 'run'"),
+        (lambda seed: ARMS, {"horizon": [5, 6]}, "seed, which is an option"),
+        (lambda seed=0: ARMS, {"horizon": [5, 6], "seed": 5}, "seed, which is an option"),
         (lambda gap: None, {"gap": [1], "horizon": 5}, "env must be an environment"),
         (ARMS, {"sigma": [1], "horizon": 5}, "A field of Bernoulli is 'sigma'"),
         (with_gap, {"gap": range(10**6), "horizon": 5}, "at most 10,000"),
@@ -217,3 +219,41 @@ def test_a_mistake_is_named_before_anything_is_played(world, axes, message, tmp_
     with pytest.raises(jb.InputError, match=message):
         jb.grid(LEARNERS, world, **axes, out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_equal_numbers_are_one_cell_of_a_folder(tmp_path):
+    def world(tenths):
+        return with_gap(tenths / 10)
+
+    jb.grid(FixedArm(), world, tenths=[1], horizon=10, out=tmp_path)
+    with pytest.raises(jb.InputError, match="seed differs"):
+        jb.grid(FixedArm(), world, tenths=np.array([0.5, 1]), horizon=10, seed=7, out=tmp_path)
+    with pytest.raises(jb.InputError, match="kind of axes"):
+        jb.grid(FixedArm(), lambda tenths: world(tenths or 0), tenths=[1, None], horizon=10, out=tmp_path)
+    grid = jb.grid(FixedArm(), world, tenths=np.array([0.5, 1]), horizon=10, runs=3, out=tmp_path)
+    assert jb.load(tmp_path).data.equals(grid.data)
+
+
+def test_an_axis_reaches_both_the_learners_and_the_environment():
+    env = jb.envs.Gaussian(rewards=[0, 0.5])
+    grid = jb.grid(
+        lambda sigma: jb.bandits.UCB1(sigma=sigma), env, sigma=np.linspace(0.1, 0.5, 5), horizon=50
+    )
+    alone = jb.simulate({"UCB1": jb.bandits.UCB1(sigma=0.5)}, env.replace(sigma=0.5), 50)
+    assert grid.sel(sigma=0.5).data.identical(alone.data)
+    assert grid.sel(sigma=0.3) is list(grid.cells.values())[2]
+
+
+def test_a_part_of_a_folder_loads_and_a_failed_cell_is_not_called_unfinished(tmp_path):
+    with pytest.raises(jb.NumericalError) as raised:
+        jb.grid(lambda arm: FixedArm(arm), with_gap, arm=[0, 5], gap=[0.1, 0.2], horizon=10, out=tmp_path)
+    for grid in (raised.value.result, jb.load(tmp_path)):
+        assert grid.is_finished and "arm=5, gap=0.2: every learner failed" in repr(grid)
+    assert jb.load(tmp_path / "arm-0").axes == {"arm": [0], "gap": [0.1, 0.2]}
+
+
+def test_blocks_beyond_the_study_do_not_hide_its_result(tmp_path):
+    jb.simulate(LEARNERS, ARMS, 50, 30, out=tmp_path)
+    (tmp_path / "result.nc").unlink()
+    result = jb.simulate(LEARNERS, ARMS, 50, 10, out=tmp_path)
+    assert jb.load(tmp_path).data.identical(result.data)

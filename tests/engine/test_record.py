@@ -1,5 +1,6 @@
 """Quantities recorded beside regret, against the same ones worked out from whole histories."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -93,6 +94,31 @@ def test_a_sweep_that_shares_lanes_records_each_learners_own():
     np.testing.assert_allclose(data["pulls_curves"].values @ GAPS, data["curves"], rtol=1e-6)
 
 
+@pytest.mark.parametrize("backend", ["fused", "xla"])
+def test_a_function_computes_in_64_bits_beside_a_learner_in_float32(backend):
+    record = {
+        "square": lambda step: (1000 * step.t) ** 2,
+        "indexed": lambda step: jnp.sort(step.info["probabilities"])[step.action] + step.gaps.argmax(),
+        "summed": metrics.Total(lambda step: step.info["probabilities"].at[step.action].set(0).cumsum()),
+        "small": metrics.Total(lambda step: (1e9 + step.t) - 1e9),
+        "infinite": metrics.Total(lambda step: jnp.where(step.t == 2, jnp.inf, 1)),
+    }
+    last = jb.simulate(EXP3, ARMS, 200, 2, record=record, backend=backend).data.isel(learner=0, t=-1)
+    assert last["precision"] == "float32" and last["square"].item() == pytest.approx(4e10, rel=1e-7)
+    assert last["small"] == 20_100 and np.isposinf(last["infinite_curves"]).all()
+
+
+def test_a_recorded_callback_is_named_and_never_assumed_unchanged(tmp_path):
+    def called(step):
+        return jax.pure_callback(lambda: np.float32(value), jax.ShapeDtypeStruct((), np.float32))
+
+    value = 1
+    assert "in what is recorded" in repr(jb.simulate(EXP3, ARMS, 5, 2, record={"x": called}, out=tmp_path))
+    value = 2
+    with pytest.raises(jb.InputError, match="what its callback does"):
+        jb.simulate(EXP3, ARMS, 5, 4, record={"x": called}, out=tmp_path)
+
+
 def test_counts_stay_exact_beyond_the_whole_numbers_of_float32():
     counts = metrics.Pulls().read(jnp.array([2**31 - 1, 2**24 + 1], jnp.int32))
     assert (np.float64(counts.high) + np.float64(counts.low)).tolist() == [2**31 - 1, 2**24 + 1]
@@ -169,6 +195,8 @@ class Wide(FixedArm):
         (EXP3, {"pulls": metrics.Pulls}, r"Did you mean Pulls\(\)"),
         (EXP3, {"stderr": metrics.Pulls()}, "another use for the name"),
         (EXP3, {"a": metrics.Pulls(), "a_stderr": metrics.Pulls()}, "another use for the name"),
+        (EXP3, {"NAME": metrics.Pulls()}, "file cannot hold"),
+        (EXP3, {"state": lambda step: step.state}, "Choose among: log_weights"),
         (EXP3, {"a/b": metrics.Pulls()}, "without a '/'"),
         (EXP3, {"loss": metrics.Loss()}, r"gives rewards. Record jb.metrics.Reward"),
         (EXP3, {"all": lambda step: step.info}, "'all' cannot be recorded for Exp3: it must return"),

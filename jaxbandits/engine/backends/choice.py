@@ -89,7 +89,12 @@ def choose_fused_kernel(key: CompileKey, inputs: list[Any], request: Request, lo
     # A narrower kernel is worth its compilation only if idle lanes would cost more.
     has_few_runs = load.runs // load.threads <= _FEW_RUNS and key.game.problem.horizon >= _LONG_HORIZON
     on_cpu = fuse_for_cpu(key, has_few_runs or load.is_one_off)
-    return replace(on_cpu, reason=reason) if isinstance(on_cpu, Backend) else on_cpu
+    if isinstance(on_cpu, Backend):
+        return replace(on_cpu, reason=reason)
+    observed = key.observed()
+    if observed is not None and isinstance(fuse_for_cpu(observed, True), Backend):
+        return f"in what is recorded, {on_cpu}"
+    return on_cpu
 
 
 def _checked_gpu_kernel(key: CompileKey, inputs: list[Any]) -> Backend | str:

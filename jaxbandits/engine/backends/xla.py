@@ -156,9 +156,11 @@ def trace_tile(key: CompileKey, width: int, device: Any) -> tuple[Any, Any]:
 @lru_cache(maxsize=32)
 def compile_tile(key: CompileKey, tuning: Tuning, width: int, device: Any) -> Compiled:
     with computing_in(key.precision):
-        starting, advancing = (
-            traced.lower().compile(dict(tuning.options)) for traced in trace_tile(key, width, device)
-        )
+        programs = trace_tile(key, width, device)
+        # A recorded function may hold 64-bit steps, and JAX traces some steps again as it lowers them.
+        has_wide_records = tuning.has_float64 and key.observed() is not None
+        with jax.enable_x64(key.precision == "float64" or has_wide_records):
+            starting, advancing = (traced.lower().compile(dict(tuning.options)) for traced in programs)
     reduce = _reduce if tuning.has_float64 and width >= GROUP else None
     return Compiled(starting, advancing, partial(jax.device_put, device=device), width, reduce)
 
