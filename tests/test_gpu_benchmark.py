@@ -3,7 +3,7 @@ import pytest
 from benchmarks.gpu import __main__ as command
 from benchmarks.gpu import cases, parts, report
 from tests.engine.test_gpu_studies import gpu  # noqa: F401
-from tests.helpers import cpu_only
+from tests.helpers import cpu_only, run_python
 from tests.stand_in_driver import needs_stand_in
 
 
@@ -12,6 +12,17 @@ def test_without_a_gpu_nothing_is_written(tmp_path):
     with pytest.raises(SystemExit, match="nothing was measured"):
         command.main(["--out", str(tmp_path / "figures.json")])
     assert not list(tmp_path.iterdir())
+
+
+def test_the_benchmark_needs_none_of_the_packages_that_read_and_write_files():
+    code = """
+import sys
+sys.modules.update(h5netcdf=None, h5py=None, openpyxl=None)
+from benchmarks.gpu import cases, parts
+cases.TIMED, cases.RUN_COUNTS = cases.TIMED[1:2], (1,)
+print(len(list(parts.speeds("cpu"))))
+"""
+    assert run_python(code).strip() == "1"
 
 
 def test_the_limits_add_up_to_under_eight_minutes():
