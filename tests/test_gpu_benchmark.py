@@ -14,6 +14,12 @@ def test_without_a_gpu_nothing_is_written(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_first_part_that_fails_is_not_taken_for_a_missing_gpu(monkeypatch, tmp_path):
+    monkeypatch.setitem(command.STAGES, "machine", (0, ["machine"]))
+    with pytest.raises(SystemExit, match="nothing was measured: it was stopped after 0 s"):
+        command.main(["--out", str(tmp_path / "figures.json")])
+
+
 def test_the_benchmark_needs_none_of_the_packages_that_read_and_write_files():
     code = """
 import sys

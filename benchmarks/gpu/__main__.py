@@ -70,7 +70,9 @@ def main(arguments: list[str] | None = None) -> None:
             continue
         began = time.monotonic()
         rows += run_stage(parts, seconds)
-        if not rows[0].get("gpus"):
+        if "error" in rows[0]:
+            raise SystemExit(f"The first part failed, so nothing was measured: {rows[0]['error']}.")
+        if not rows[0]["gpus"]:
             raise SystemExit(
                 "JAX sees no GPU, so nothing was measured. Install the cuda extra on a machine with one."
             )
