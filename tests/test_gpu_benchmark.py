@@ -56,6 +56,7 @@ def test_the_threshold_is_where_the_kernel_takes_the_lead_for_good(kernel, expec
 def test_a_dry_run_on_the_stand_in_driver_checks_and_times_every_path(gpu, monkeypatch):  # noqa: F811
     monkeypatch.setattr(cases, "TIMED", cases.TIMED[1:2])
     monkeypatch.setattr(cases, "RUN_COUNTS", (1,))
+    monkeypatch.setattr(cases, "GRADIENT_SIZE", (100, 1000))
     rows = [*parts.describe_machine(), *parts.agreement("0", "100"), *parts.gradients()]
     timings = [row for path in (*parts.PATHS, "textbook") for row in parts.speeds(path)]
     text = "\n".join(report.lines(rows + timings))

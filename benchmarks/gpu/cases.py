@@ -17,6 +17,8 @@ _CHECKED = {
 }
 CHECKED = {name: getattr(family, name)() for family, names in _CHECKED.items() for name in names.split()}
 
+# The horizon and the runs of the gradients that are checked.
+GRADIENT_SIZE = (1000, 10_000)
 RUN_COUNTS = (1, 100, 300, 1000, 3000, 10**4, 10**5, 10**6, 10**7)
 
 

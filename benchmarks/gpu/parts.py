@@ -58,7 +58,9 @@ def gradients() -> Iterator[Row]:
 
     def by_differences(path: str) -> Any:
         def regret(eta: float) -> jax.Array:
-            return jb.expected_regret(jb.bandits.Exp3(eta=eta), arms(10).build(), 1000, 10_000, **PATHS[path])
+            return jb.expected_regret(
+                jb.bandits.Exp3(eta=eta), arms(10).build(), *cases.GRADIENT_SIZE, **PATHS[path]
+            )
 
         return jax.jit(jax.grad(regret))(0.007)
 

@@ -176,6 +176,7 @@ class Fourier(jb.bandits.Uniform):
     [(Sine(), "fused", "has no sin"), (Fourier(), "xla", "not supported")],
     ids=repr,
 )
+@pytest.mark.slow
 def test_what_the_driver_cannot_play_takes_one_path_at_every_size(learner, backend, reason, gpu):
     small, large = (jb.simulate(learner, ARMS, 2000, runs, threads=1).data for runs in (1, 5000))
     assert small["backend"] == large["backend"] == backend
@@ -204,6 +205,7 @@ def test_a_failed_run_on_the_driver_is_named_as_on_the_cpu(gpu):
     assert failures[0] == failures[1]
 
 
+@pytest.mark.slow
 def test_gradients_and_tuning_use_the_driver(gpu):
     def results(device):
         options = {"horizon": 30, "runs": 600, "device": device}

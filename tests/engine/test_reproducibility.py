@@ -35,6 +35,7 @@ def test_the_narrow_kernel_for_few_long_runs_plays_the_same_runs(arms):
 
 
 @cpu_only
+@pytest.mark.slow
 def test_four_devices_play_the_same_runs():
     code = """
 import jax, jaxbandits as jb

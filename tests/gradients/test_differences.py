@@ -54,6 +54,7 @@ def test_standard_errors_cover_at_their_nominal_rate():
 @pytest.mark.parametrize(
     ("eta", "slope", "stderr"), [(0.01, -2298, 12), (0.03, -700, 13), (0.1, 78, 9), (0.3, 54, 4)]
 )
+@pytest.mark.slow
 def test_exp3_matches_an_independent_prototype(eta, slope, stderr):
     found = jb.regret_gradient(Exp3(eta=eta), FIVE_ARMS, 1000, 20_000)
     assert abs(found.gradient["eta"] - slope) < 3 * np.hypot(found.stderr["eta"], stderr)

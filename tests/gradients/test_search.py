@@ -41,6 +41,7 @@ def test_tuning_comes_within_two_percent_of_a_dense_grid(kind, name, grid):
 @pytest.mark.parametrize(
     ("kind", "start"), [(UCB1, 4), pytest.param(jb.experts.Hedge, 0.03, marks=pytest.mark.slow)]
 )
+@pytest.mark.slow
 def test_tail_objectives(objective, score, kind, start):
     env = Bernoulli(losses=[0.4, 0.55])
     found = jb.tune(kind(start), env, horizon=200, objective=objective, steps=40)
