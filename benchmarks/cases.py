@@ -236,7 +236,7 @@ def _entries() -> Iterator[Entry]:
     for runs, horizon in ((10**6, 1000), (10**7, 10), (16, 10**8)):
         yield alone(f"scale/runs={runs}, T={horizon}", "entries.scale:extreme", (runs, horizon))
     for learner, field in (("Exp3", "eta"), ("UCB1", "c")):
-        for horizon in (1000, 10_000, 100_000):
+        for horizon in (1000, 10_000):
             yield alone(
                 f"sharing/{learner}/T={horizon}", "entries.sharing:sharing", (learner, field, horizon)
             )

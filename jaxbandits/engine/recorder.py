@@ -15,6 +15,9 @@ from jaxbandits.results.curves import GROUP, GroupSums, Records, Reduced, pairwi
 from jaxbandits_kernels import fused
 from jaxbandits_kernels.solvers.numerics import KahanSum
 
+# The kernel that adds a group of narrower tiles would take seconds to compile.
+_LEAST_WIDTH = 8
+
 
 class _Piece(NamedTuple):
     """Part of a span. A reduced one is made of whole groups, none of whose curves are kept."""
@@ -51,8 +54,13 @@ def _tile_adder(width: int, rows: int, precision: str) -> fused.CpuKernel:
 
     def sums(_: Any, own: tuple[KahanSum, Array]) -> tuple[Array, Array]:
         records, first = own
-        deviations = in_float64(records) - first[None]
-        return pairwise_sum(deviations, 0), pairwise_sum(deviations * deviations, 0)
+
+        def of_row(row: Array) -> tuple[Array, Array]:
+            deviations = in_float64(KahanSum(*(part[:, row] for part in records))) - first[row]
+            return pairwise_sum(deviations, 0), pairwise_sum(deviations * deviations, 0)
+
+        # A loop over the rows, since unrolling them would take seconds to compile.
+        return jax.lax.map(of_row, np.arange(rows, dtype=np.uint32))
 
     part: Any = jax.ShapeDtypeStruct((GROUP // width, rows), precision)
     with jax.enable_x64(True):
@@ -87,8 +95,8 @@ class Recorder:
         for span in spans:
             # A device sums groups of lanes, and the host sums groups of tiles.
             unit = GROUP if compiled.reduce else compiled.width
-            is_aligned = unit <= GROUP and (span.first_lane - span.runs.start) % unit == 0
-            pieces += _pieces(span, kept, may_reduce=is_aligned)
+            is_aligned = (span.first_lane - span.runs.start) % unit == 0
+            pieces += _pieces(span, kept, may_reduce=is_aligned and _LEAST_WIDTH <= unit <= GROUP)
         # A wide tile is worth cutting into groups even to copy some of them.
         is_worth_it = compiled.width > GROUP or any(piece.is_reduced for piece in pieces)
         self._reduce = compiled.reduce if is_worth_it else None

@@ -10,6 +10,8 @@ import numpy as np
 
 # Moments are merged in groups of this many runs, however the runs arrive, so that they round alike.
 GROUP = 512
+# The sums of this many rows of a group stay in the cache.
+_CACHED_ROWS = 128
 # A user's record may be infinite, and its moments are then NaN.
 _allowing_infinities = np.errstate(invalid="ignore", over="ignore")
 
@@ -51,7 +53,10 @@ def _group_moments(curves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if missing := 2 ** (size - 1).bit_length() - size:
         # Copies of the first run add nothing to the sums.
         curves = np.hstack([curves, np.repeat(curves[:, :1], missing, 1)])
-    return GroupSums.of(curves).moments(size)
+    parts = [
+        GroupSums.of(curves[first : first + _CACHED_ROWS]) for first in range(0, len(curves), _CACHED_ROWS)
+    ]
+    return GroupSums(*np.hstack(parts)).moments(size)
 
 
 class Reduced(NamedTuple):
