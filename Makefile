@@ -5,8 +5,8 @@ VENV ?= .venv
 unexport PYTHONDONTWRITEBYTECODE
 
 PYTEST = $(VENV)/bin/python -m pytest -n auto --dist worksteal
-# The walk over a jaxpr, the compiler's rules, gradients and hosts use parts of JAX that change between versions.
-JAX_TESTS = tests/kernels/fused tests/gradients tests/engine/test_hosts.py
+# The walk over a jaxpr, the compiler's rules, gradients, hosts and records use parts of JAX that change.
+JAX_TESTS = tests/kernels/fused tests/gradients tests/engine/test_hosts.py tests/engine/test_record.py
 
 .PHONY: demo install-dev test test-slow test-jax lint benchmark docs
 
