@@ -107,6 +107,7 @@ def test_a_step_on_one_coordinate_is_a_step(name, float64):
 
 
 @pytest.mark.slow
+@pytest.mark.default_xla
 @pytest.mark.parametrize("size", [1, 3, 100])
 @pytest.mark.parametrize("name", REGULARISERS)
 def test_every_valid_input_converges(name, size, precision):
