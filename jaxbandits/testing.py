@@ -57,12 +57,12 @@ def check_learner(
         game = Game.of(learner, env, whole_number("horizon", horizon, 1), None)
         runner = Runner()
         label = repr(learner).removesuffix("()")
+        _check_purity(learner, runner, runner.configure(label, game, "float32", request))
         usual = choose_precision("auto", learner, env, horizon, device)
         configurations = {
             precision: runner.configure(label, game, precision, request)
             for precision in sorted({usual, "float64"})
         }
-        _check_purity(learner, runner, configurations[usual])
         _check_whole_runs(runner, configurations[usual], env)
         for precision, configuration in configurations.items():
             with computing_in(precision):

@@ -160,7 +160,7 @@ class OverlyOptimistic(jb.bandits.UCB1):
     [
         (UsesNumpyRandom(), "each time it is traced"),
         (PlaysNoArm(), "run 0, round 1"),
-        (GrowsItsState(), r"float64\[3\] into float64\[4\]"),
+        (GrowsItsState(), r"float32\[3\] into float32\[4\]"),
         (HidesAnAttribute(), "not fields"),
         (OverlyOptimistic(), "optimistic value 2"),
     ],
