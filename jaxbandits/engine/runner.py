@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxbandits.core.module import in_precision
+from jaxbandits.core.module import in_precision, shapes_of
 from jaxbandits.core.streams import seed_key_data
 from jaxbandits.engine import lanes
 from jaxbandits.engine.backends.choice import Load, Request, choose_backend, choose_fused_kernel
@@ -112,9 +112,9 @@ class Runner:
     ) -> Configuration:
         with computing_in(precision):
             game = in_precision(game, precision)
-        inputs, tree = jax.tree.flatten((game, seed_key_data(seed)))
-        key = CompileKey(tree, tuple((array.shape, array.dtype) for array in inputs), precision)
-        configuration = Configuration(label, game, key, inputs, request)
+        seeded = game, seed_key_data(seed)
+        key = CompileKey(*shapes_of(seeded), precision)
+        configuration = Configuration(label, game, key, jax.tree.leaves(seeded), request)
         if has_users_code(game):
             return configuration._replace(key=key._replace(code=self.fingerprint(configuration)))
         return configuration
