@@ -1,6 +1,6 @@
 """A jaxpr as a flat list of steps: calls inlined, composite primitives expanded, dead steps dropped.
 
-What differs between JAX versions is read here and nowhere else.
+What differs between JAX versions is read here and in `expansions.py`, and nowhere else.
 """
 
 from __future__ import annotations
@@ -14,15 +14,13 @@ from typing import Any
 
 import chex
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
 
+from jaxbandits_kernels.fused.expansions import expansion
 from jaxbandits_kernels.fused.ir import UINT64, NotFusable, scalar_type
 from jaxbandits_kernels.solvers.numerics import runs_are_lanes
-from jaxbandits_kernels.solvers.samplers import log_gamma
 
-_CALLS = {"jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2"}
 _IDENTITIES = {"copy", "stop_gradient", "optimization_barrier", "random_clone", "name", "device_put"}
 _INNER_PROGRAMS = {"cond": ("branches",), "while": ("cond", "body"), "scan": ("body",)}
 _LONG_VECTOR = 16
@@ -218,7 +216,7 @@ def _inline(
         operands = [node_of(atom) for atom in equation.invars]
         # A large sum is a loop, so a repeat of it would not be shared later, as scalar work is.
         key = (*operands, equation.params["axes"]) if equation.primitive.name == "reduce_sum" else None
-        body = _expansion(equation)
+        body = expansion(equation)
         if body is not None:
             results = _inline(body, operands, steps, sums)
         elif _changes_nothing(equation):
@@ -238,28 +236,6 @@ def _changes_nothing(equation: Any) -> bool:
     if equation.primitive.name == "convert_element_type":
         return bool(equation.invars[0].aval.dtype == equation.outvars[0].aval.dtype)
     return equation.primitive.name in _IDENTITIES
-
-
-def _random_gamma(keys: jax.Array, shapes: jax.Array, *, log_space: bool, **_: Any) -> jax.Array:
-    # JAX keeps its own sampler private. This one has the same law, but draws other values.
-    logs = jax.vmap(log_gamma)(keys.ravel(), shapes.reshape(keys.size, -1))
-    logs = logs.reshape(shapes.shape).astype(shapes.dtype)
-    return logs if log_space else jnp.exp(logs)
-
-
-def _expansion(equation: Any) -> Any:
-    """The jaxpr that this equation stands for, or None if it is a primitive step."""
-    name = equation.primitive.name
-    params = equation.params
-    if name in _CALLS:
-        return params.get("jaxpr", params.get("call_jaxpr"))
-    expanders: dict[str, Callable[..., Any]] = {"random_gamma": _random_gamma}
-    if name == "call_hi_primitive":
-        expanders[name] = equation.primitive.to_lojax
-    if name not in expanders:
-        return None
-    shapes = [jax.ShapeDtypeStruct(atom.aval.shape, atom.aval.dtype) for atom in equation.invars]
-    return jax.make_jaxpr(lambda *operands: expanders[name](*operands, **params))(*shapes)
 
 
 def _parameters(equation: Any) -> dict[str, Any]:
