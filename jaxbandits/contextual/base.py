@@ -65,14 +65,20 @@ class EpochPolicy(NamedTuple):
     oracle_calls: Array
 
 
+class Tallies(NamedTuple):
+    """For each context and arm, its plays and the total of what they showed."""
+
+    counts: Array
+    sums: Array
+
+
 class EpochState(NamedTuple):
     rounds: Array
     # The number of rounds after which `policy` was computed.
     planned_at: Array
-    # For each context and arm, its plays and the total of `_observation` over them.
-    counts: Array
-    sums: Array
-    policy: EpochPolicy
+    # `Tallies` and an `EpochPolicy`, unless the learner has forms of its own.
+    samples: Any
+    policy: Any
 
 
 class EpochLearner(WithOracle, WithConstants, kw_only=True):
@@ -83,6 +89,7 @@ class EpochLearner(WithOracle, WithConstants, kw_only=True):
     optimism: float = real(NON_NEGATIVE, default=None, indirect=True)
     delta: float = real(Interval(0, 1, open=True), default=0.05, indirect=True)
     confidence: float = real(POSITIVE, default=None, indirect=True)
+    arms: int = derived(static=True)
     overridden: ClassVar[tuple[Ignored, ...]] = (Ignored("log_size", "delta", confidence=GIVEN),)
 
     @property
@@ -94,22 +101,31 @@ class EpochLearner(WithOracle, WithConstants, kw_only=True):
         """What a round adds to the sum of its context and arm."""
 
     @abstractmethod
-    def _solve(self, counts: Array, sums: Array, rounds: Array, key: Array) -> EpochPolicy:
-        """The next epoch's policy."""
+    def _solve(self, samples: Any, rounds: Array, key: Array) -> Any:
+        """The next epoch's policy, which has a `value` and `oracle_calls` as an `EpochPolicy` does."""
+
+    def _record(self, samples: Any, context: Array, arm: Array, observation: Array) -> Any:
+        return Tallies(
+            samples.counts.at[context, arm].add(1, mode="clip"),
+            samples.sums.at[context, arm].add(observation, mode="clip"),
+        )
+
+    def _probabilities(self, policy: Any, context: Array) -> Array:
+        return take(policy.probabilities, context)
 
     def resolve(self, problem: Problem) -> Self:
         """`log_size` must be known by now."""
         confidence = self.log_size + math.log(problem.horizon) - namespace(self.delta).log(self.delta)
-        return super().resolve(problem).with_defaults(confidence=confidence)
+        return super().resolve(problem).with_defaults(confidence=confidence).rebuilt(arms=problem.actions)
 
     def init(self, problem: Any, key: Array) -> EpochState:
         shape = (problem.contexts, problem.actions)
         zero = jnp.int32(0)
         uniform = EpochPolicy(jnp.full(shape, 1 / problem.actions, float), jnp.ones(()), zero)
-        return EpochState(zero, zero, jnp.zeros(shape, jnp.int32), jnp.zeros(shape), uniform)
+        return EpochState(zero, zero, Tallies(jnp.zeros(shape, jnp.int32), jnp.zeros(shape)), uniform)
 
     def act(self, state: EpochState, context: Context, key: Array) -> Decision:
-        probabilities = take(state.policy.probabilities, context.number)
+        probabilities = self._probabilities(state.policy, context.number)
         info = {
             "context": context.number,
             "probabilities": probabilities,
@@ -120,30 +136,28 @@ class EpochLearner(WithOracle, WithConstants, kw_only=True):
         return Decision(categorical(key, probabilities), info)
 
     def update(self, state: EpochState, decision: Decision, feedback: Array, key: Array) -> EpochState:
-        place = (decision.info["context"], decision.action)
         rounds = state.rounds + 1
         observation = self._observation(feedback, take(decision.info["probabilities"], decision.action))
-        counts = state.counts.at[place].add(1, mode="clip")
-        sums = state.sums.at[place].add(observation, mode="clip")
+        samples = self._record(state.samples, decision.info["context"], decision.action, observation)
 
-        def start_epoch(_: tuple[Array, EpochPolicy]) -> tuple[Array, EpochPolicy]:
-            return rounds, self._solve(counts.astype(float), sums, rounds.astype(float), key)
+        def start_epoch(_: tuple[Array, Any]) -> tuple[Array, Any]:
+            return rounds, self._solve(samples, rounds.astype(float), key)
 
         is_due = rounds >= self.growth * state.planned_at
         planned_at, policy = rarely(is_due, start_epoch, (state.planned_at, state.policy))
-        return EpochState(rounds, planned_at, counts, sums, policy)
+        return EpochState(rounds, planned_at, samples, policy)
 
     def is_healthy(self, state: EpochState) -> Array:
         return ~jnp.isnan(state.policy.value)
 
-    def _rate(self, arms: int, rounds: ArrayLike) -> Array:
-        return jnp.sqrt(arms * self.confidence / jnp.maximum(rounds, 1))
+    def _rate(self, rounds: ArrayLike) -> Array:
+        return jnp.sqrt(self.arms * self.confidence / jnp.maximum(rounds, 1))
 
     def optimistic_value(self, state: EpochState, context: Any) -> Array:
         """The policy's estimate of the best mean reward, over contexts, plus `optimism` times ρ."""
-        bonus = self.optimism * self._rate(state.counts.shape[1], state.planned_at)
+        bonus = self.optimism * self._rate(state.planned_at)
         return jnp.clip(state.policy.value + bonus, 0, 1)
 
     def regret_rate(self, problem: Problem, rounds: ArrayLike) -> Array:
         """ρ(t) = √(K · confidence / t), of a learner that has been resolved."""
-        return jnp.minimum(self._rate(problem.actions, rounds), 1)
+        return jnp.minimum(self._rate(rounds), 1)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.contextual.base import EpochLearner, EpochPolicy, WithPolicyOracle
+from jaxbandits.contextual.base import EpochLearner, EpochPolicy, Tallies, WithPolicyOracle
 from jaxbandits.contextual.policies import one_hot
 from jaxbandits.core.checks import POSITIVE
 from jaxbandits.core.module import real
@@ -67,12 +67,12 @@ class ILTCB(EpochLearner, WithPolicyOracle, kw_only=True):
     def _observation(self, reward: Array, probability: Array) -> Array:
         return reward / probability
 
-    def _solve(self, counts: Array, sums: Array, rounds: Array, key: Array) -> EpochPolicy:
-        arms = self.policies.arms
+    def _solve(self, samples: Tallies, rounds: Array, key: Array) -> EpochPolicy:
+        arms = self.arms
         fraction = uniform(key)
-        mu = jnp.minimum(self.exploration * self._rate(arms, rounds), 0.5) / arms
-        context_shares = counts.sum(1, keepdims=True) / rounds
-        rewards = sums / rounds
+        mu = jnp.minimum(self.exploration * self._rate(rounds), 0.5) / arms
+        context_shares = samples.counts.sum(1, keepdims=True, dtype=float) / rounds
+        rewards = samples.sums / rounds
         greedy_share = 1 - arms * mu
         leader = one_hot(self.policies.best(-rewards, fraction), arms)
         value = (leader * rewards).sum()
@@ -99,7 +99,7 @@ class ILTCB(EpochLearner, WithPolicyOracle, kw_only=True):
         start = (
             jnp.int32(1),
             jnp.ones((), bool),
-            _Weights(jnp.zeros_like(sums), jnp.zeros(()), jnp.zeros(())),
+            _Weights(jnp.zeros_like(rewards), jnp.zeros(()), jnp.zeros(())),
         )
         calls, _, weights = jax.lax.while_loop(
             lambda search: search[1] & (search[0] < most_calls), descend, start

@@ -6,11 +6,13 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits.contextual.base import EpochLearner, EpochPolicy
+from jaxbandits.contextual.base import EpochLearner, EpochPolicy, EpochState, Tallies
 from jaxbandits.contextual.policies import features_of
 from jaxbandits.contextual.regression import (
     FiniteClassRegression,
     RegressionOracle,
+    RidgeFit,
+    RidgeMoments,
     RidgeRegression,
     UserRegression,
     regression_for,
@@ -20,8 +22,13 @@ from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import derived, real
 from jaxbandits.settings.contextual import Context, ContextualLearner
-from jaxbandits_kernels.solvers.numerics import stored
+from jaxbandits_kernels.solvers.numerics import stored, take
 from jaxbandits_kernels.solvers.samplers import categorical
+
+# FALCON fits about this many times, and on tables each fit reads every context's features for each arm.
+_USUAL_EPOCHS = 32
+# Larger tables leave the cache.
+_MOST_TALLIES = 4096
 
 
 def inverse_gap_weights(losses: Array, gamma: ArrayLike) -> Array:
@@ -151,6 +158,15 @@ class SquareCB(ContextualLearner, WithConstants, kw_only=True):
         return jnp.ones((), bool)
 
 
+class FittedPolicy(NamedTuple):
+    """An `EpochPolicy` whose probabilities are computed only for the contexts that come."""
+
+    fit: RidgeFit
+    gamma: Array
+    value: Array
+    oracle_calls: Array
+
+
 class FALCON(EpochLearner, kw_only=True):
     """Inverse-gap weighting, as in `SquareCB`, with a least-squares fit that changes only between epochs.
 
@@ -207,12 +223,41 @@ class FALCON(EpochLearner, kw_only=True):
             learner = _with_regression(learner, UserRegression(features_of(problem), self.oracle))
         return EpochLearner.resolve(learner, problem)
 
+    def init(self, problem: Any, key: Array) -> EpochState:
+        regression = self.regression
+        has_few_contexts = problem.contexts * self.arms <= min(problem.horizon / _USUAL_EPOCHS, _MOST_TALLIES)
+        if has_few_contexts or not isinstance(regression, RidgeRegression):
+            return super().init(problem, key)
+        zero = jnp.int32(0)
+        moments = regression.empty_moments()
+        fit = RidgeFit(jnp.zeros_like(moments.targets), moments.origin)
+        return EpochState(zero, zero, moments, FittedPolicy(fit, jnp.zeros(()), jnp.ones(()), zero))
+
     def _observation(self, reward: Array, probability: Array) -> Array:
         return 1 - reward
 
-    def _solve(self, counts: Array, sums: Array, rounds: Array, key: Array) -> EpochPolicy:
-        losses = self.regression.fit(counts, sums)
-        arms = counts.shape[1]
-        gamma = self.scale * arms / self._rate(arms, rounds)
-        value = 1 - counts.sum(1) @ losses.min(1) / rounds
-        return EpochPolicy(inverse_gap_weights(losses, gamma), value, jnp.int32(1))
+    def _record(self, samples: Tallies | RidgeMoments, context: Array, arm: Array, observation: Array) -> Any:
+        if isinstance(samples, Tallies):
+            return super()._record(samples, context, arm, observation)
+        assert isinstance(self.regression, RidgeRegression)
+        return self.regression.add_to_moments(samples, context, arm, observation)
+
+    def _probabilities(self, policy: EpochPolicy | FittedPolicy, context: Array) -> Array:
+        if isinstance(policy, EpochPolicy):
+            return super()._probabilities(policy, context)
+        assert isinstance(self.regression, RidgeRegression)
+        return inverse_gap_weights(policy.fit.losses(take(self.regression.features, context)), policy.gamma)
+
+    def _solve(
+        self, samples: Tallies | RidgeMoments, rounds: Array, key: Array
+    ) -> EpochPolicy | FittedPolicy:
+        gamma = self.scale * self.arms / self._rate(rounds)
+        if isinstance(samples, Tallies):
+            counts = samples.counts.astype(float)
+            losses = self.regression.fit(counts, samples.sums)
+            value = 1 - counts.sum(1) @ losses.min(1) / rounds
+            return EpochPolicy(inverse_gap_weights(losses, gamma), value, jnp.int32(1))
+        assert isinstance(self.regression, RidgeRegression)
+        fit = self.regression.fit_moments(samples)
+        value = 1 - self.regression.total_least_loss(fit, samples.visits) / rounds
+        return FittedPolicy(fit, gamma, value, jnp.int32(1))

@@ -10,12 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbandits.contextual.arm_ridge import ArmRidge
 from jaxbandits.core.checks import namespace
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import Module, static
 from jaxbandits.settings.contextual import ContextualProblem
 from jaxbandits_kernels.solvers.linalg import Cholesky
-from jaxbandits_kernels.solvers.numerics import in_batch, rarely, stored, take
+from jaxbandits_kernels.solvers.numerics import in_batch, put, rarely, stored, take
 
 # A unit grows once its feature is this many from the origin. At 2, rounding would decide for whole numbers.
 _MOST_UNITS = math.pi / 2
@@ -73,15 +74,42 @@ class _Scaling(NamedTuple):
     origin: Array
     unit: Array
 
+    @property
+    def divisor(self) -> Array:
+        return jnp.where(self.unit > 0, self.unit, jnp.inf)
+
     def __call__(self, features: Array) -> Array:
-        return (features - self.origin) / jnp.where(self.unit > 0, self.unit, jnp.inf)
+        return (features - self.origin) / self.divisor
 
 
 class _RidgeState(NamedTuple):
-    # For each arm, in scaled features, with a square root of its inverse Gram matrix.
-    coefficients: Array
-    roots: Array
+    # In scaled features.
+    ridges: ArmRidge
     scaling: _Scaling
+
+
+class RidgeMoments(NamedTuple):
+    """All that a batch fit needs of the samples. Their features x are measured from `origin`."""
+
+    # For each context.
+    visits: Array
+    origin: Array
+    # The range of each feature.
+    least: Array
+    largest: Array
+    # For each arm, Σ xxᵀ and Σ (loss − ½) x.
+    grams: Array
+    targets: Array
+
+
+class RidgeFit(NamedTuple):
+    """Each arm's coefficients, for features that are measured from `origin` in their own units."""
+
+    coefficients: Array
+    origin: Array
+
+    def losses(self, features: Array) -> Array:
+        return jnp.clip(0.5 + self.coefficients @ (features - self.origin), 0, 1)
 
 
 class RidgeRegression(RegressionOracle):
@@ -90,6 +118,8 @@ class RidgeRegression(RegressionOracle):
     With `normalise`, the penalty falls on the value at a context that has been seen, and on each slope times
     the distance that its feature has moved from there. No feature's unit or offset then matters, and no
     context counts before it has been seen.
+
+    Where contexts are many, `RidgeMoments` take the place of the tables that `fit` reads.
     """
 
     ridge: float
@@ -97,11 +127,18 @@ class RidgeRegression(RegressionOracle):
     features: Array
     normalise: bool
 
+    @property
+    def size(self) -> int:
+        return self.features.shape[1]
+
     def log_size(self, horizon: int) -> float:
-        return self.features.shape[1] * self.arms * math.log(horizon + 1)
+        return self.size * self.arms * math.log(horizon + 1)
 
     def _origin_at(self, context: Array) -> Array:
         return take(self.features, context).at[-1].set(0)
+
+    def _solve(self, gram: Array, target: Array) -> Array:
+        return Cholesky.of(gram + self.ridge * jnp.eye(self.size)).solve(target)
 
     def fit(self, counts: Array, sums: Array) -> Array:
         rows = self.features
@@ -112,32 +149,72 @@ class RidgeRegression(RegressionOracle):
 
         def of_arm(column: tuple[Array, Array]) -> Array:
             plays, centred_sums = column
-            gram = (rows.T * plays[None]) @ rows + self.ridge * jnp.eye(rows.shape[1])
-            return rows @ Cholesky.of(gram).solve(centred_sums @ rows)
+            return rows @ self._solve((rows.T * plays[None]) @ rows, centred_sums @ rows)
 
         return jnp.clip(0.5 + in_batch(of_arm, (counts.T, (sums - counts / 2).T)).T, 0, 1)
 
+    def empty_moments(self) -> RidgeMoments:
+        return RidgeMoments(
+            visits=jnp.zeros(self.contexts, jnp.int32),
+            origin=jnp.zeros(self.size),
+            least=jnp.full(self.size, jnp.inf, float),
+            largest=jnp.full(self.size, -jnp.inf, float),
+            grams=jnp.zeros((self.arms, self.size, self.size)),
+            targets=jnp.zeros((self.arms, self.size)),
+        )
+
+    def add_to_moments(self, moments: RidgeMoments, context: Array, arm: Array, loss: Array) -> RidgeMoments:
+        origin = moments.origin
+        if self.normalise:
+            # From the first context, so that no digits are lost when a fit moves the origin to another.
+            origin = rarely(moments.largest[-1] < 0, lambda _: self._origin_at(context), origin)
+        row = take(self.features, context) - origin
+        return RidgeMoments(
+            visits=moments.visits.at[context].add(1, mode="clip"),
+            origin=origin,
+            least=jnp.minimum(moments.least, row),
+            largest=jnp.maximum(moments.largest, row),
+            grams=put(moments.grams, arm, take(moments.grams, arm) + jnp.outer(row, row)),
+            targets=put(moments.targets, arm, take(moments.targets, arm) + (loss - 0.5) * row),
+        )
+
+    def fit_moments(self, moments: RidgeMoments) -> RidgeFit:
+        """The regression of `fit`, in a time that hardly depends on the number of contexts."""
+        if not self.normalise:
+            coefficients = in_batch(lambda arm: self._solve(*arm), (moments.grams, moments.targets))
+            return RidgeFit(coefficients, moments.origin)
+        origin = self._origin_at(moments.visits.argmax())
+        shift = origin - moments.origin
+        scale = 1 / _Scaling(shift, jnp.maximum(moments.largest - shift, shift - moments.least)).divisor
+
+        def of_arm(arm: tuple[Array, Array]) -> Array:
+            gram, target = arm
+            # The constant feature's row and column hold the plain sums.
+            gram -= jnp.outer(shift, gram[-1])
+            gram -= jnp.outer(gram[:, -1], shift)
+            return scale * self._solve(gram * jnp.outer(scale, scale), scale * (target - shift * target[-1]))
+
+        return RidgeFit(in_batch(of_arm, (moments.grams, moments.targets)), origin)
+
+    def total_least_loss(self, fit: RidgeFit, visits: Array) -> Array:
+        """The sum over the contexts seen of the least predicted loss, each as often as it came."""
+
+        def of_context(context: tuple[Array, Array]) -> Array:
+            features, count = context
+            return rarely(count > 0, lambda _: count * fit.losses(features).min(), jnp.zeros(()))
+
+        return in_batch(of_context, (self.features, visits)).sum()
+
     def start(self) -> _RidgeState:
-        size = self.features.shape[1]
-        roots = jnp.broadcast_to(jnp.eye(size) / jnp.sqrt(self.ridge), (self.arms, size, size))
-        scaling = _Scaling(jnp.zeros(size), jnp.full(size, 0 if self.normalise else 1, float))
-        return _RidgeState(jnp.zeros((self.arms, size)), roots, scaling)
+        scaling = _Scaling(jnp.zeros(self.size), jnp.full(self.size, 0 if self.normalise else 1, float))
+        return _RidgeState(ArmRidge.start(self.arms, self.size, self.ridge), scaling)
 
     def predict(self, state: _RidgeState, context: Array) -> Array:
-        return jnp.clip(0.5 + state.coefficients @ state.scaling(take(self.features, context)), 0, 1)
+        return jnp.clip(0.5 + state.ridges.coefficients @ state.scaling(take(self.features, context)), 0, 1)
 
     def learn(self, state: _RidgeState, context: Array, arm: Array, loss: Array) -> _RidgeState:
-        """Potter's update of the root, which cannot lose definiteness as an update of the inverse can."""
-        coefficients, roots, scaling = self._rescaled_for(state, context) if self.normalise else state
-        row = scaling(take(self.features, context))
-        is_played = (np.arange(self.arms, dtype=np.int32) == arm)[:, None]
-        whitened = jnp.where(is_played, (roots * row[None, :, None]).sum(1), 0)
-        spread = 1 + (whitened**2).sum()
-        gain = (roots * whitened[:, None]).sum(2)
-        residual = loss - 0.5 - take(coefficients @ row, arm)
-        shrink = gain / (spread + jnp.sqrt(spread))
-        roots -= shrink[:, :, None] * whitened[:, None]
-        return _RidgeState(coefficients + gain * (residual / spread), roots, scaling)
+        ridges, scaling = self._rescaled_for(state, context) if self.normalise else state
+        return _RidgeState(ridges.add(arm, scaling(take(self.features, context)), loss - 0.5), scaling)
 
     def _rescaled_for(self, state: _RidgeState, context: Array) -> _RidgeState:
         """The fit in units that are large enough for this context. The first context is the origin."""
@@ -150,35 +227,19 @@ class RidgeRegression(RegressionOracle):
             origin, unit = state.scaling
             # Only in the first round has the constant no unit.
             origin = jnp.where(unit[-1] > 0, origin, self._origin_at(context))
-            scaling = _Scaling(origin, unit)
-            column = is_outside(scaling).argmax()
-            return self._with_unit(
-                state._replace(scaling=scaling), column, take(abs(features - origin), column)
+            distances = abs(features - origin)
+            # A feature that has been 0 so far has left no mark on the fit.
+            unit = jnp.where(unit > 0, unit, distances)
+            is_too_small = is_outside(_Scaling(origin, unit))
+            column = is_too_small.argmax()
+            ratio = take(unit, column) / take(distances, column)
+            ridges = rarely(
+                is_too_small.any(), lambda old: old.in_larger_unit(column, ratio, self.ridge), state.ridges
             )
+            unit = jnp.where(is_too_small & (np.arange(self.size) == column), distances, unit)
+            return _RidgeState(ridges, _Scaling(origin, unit))
 
         return jax.lax.while_loop(lambda state: is_outside(state.scaling).any(), widened, state)
-
-    def _with_unit(self, state: _RidgeState, column: Array, unit: Array) -> _RidgeState:
-        """The exact fit with a larger unit for one feature.
-
-        Its larger penalty is one more observation, of a slope of 0. That is Potter's update again, arranged
-        so that nothing cancels, however small the old unit was.
-        """
-        coefficients, roots, scaling = state
-        ratio = take(scaling.unit, column) / unit
-        is_changed = np.arange(len(scaling.unit), dtype=np.int32) == column
-        slopes = jnp.where(is_changed, coefficients, 0).sum(1)
-        root_rows = jnp.where(is_changed[:, None], roots, 0).sum(1)
-        weight = self.ridge * (1 - ratio**2)
-        spread = (ratio**2 + weight * (root_rows**2).sum(1))[:, None]
-        gain = weight * (roots * root_rows[:, None]).sum(2)
-        changes = jnp.where(is_changed, ratio, -gain) * (slopes[:, None] / spread)
-        coefficients = jnp.where(is_changed, 0, coefficients) + changes
-        factors = jnp.where(is_changed, 1 / jnp.sqrt(spread), -gain / (spread + ratio * jnp.sqrt(spread)))
-        roots = jnp.where(is_changed[:, None], 0, roots) + factors[:, :, None] * root_rows[:, None]
-        return _RidgeState(
-            coefficients, roots, scaling._replace(unit=jnp.where(is_changed, unit, scaling.unit))
-        )
 
 
 class FiniteClassRegression(RegressionOracle):

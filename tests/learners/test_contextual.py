@@ -12,6 +12,7 @@ from jaxbandits import contextual
 from jaxbandits.contextual.catoni_search import MOST_SECANT_STEPS, EstimateCounts, least_catoni_mean
 from jaxbandits.contextual.inverse_gap import inverse_gap_weights
 from jaxbandits.contextual.policy_list import PolicyList
+from jaxbandits.contextual.regression import RidgeMoments
 from tests.helpers import assert_mean, history, regrets, stderr
 from tests.learners import literal_contextual as literal
 from tests.marks import slow_except
@@ -268,6 +269,27 @@ def test_default_ridge_regression_is_exact_in_the_units_seen_so_far(float64):
         np.add.at(counts, places, 1)
         np.add.at(sums, places, game.losses[np.arange(t), game.arms[:t]])
         np.testing.assert_allclose(fitted(counts, sums), fit(game, t, counts.sum(1).argmax(), 1), rtol=1e-8)
+
+    # At so short a horizon, FALCON keeps moments in place of those tables.
+    run, game, learner = play(contextual.FALCON(scale=5, optimism=0), env)
+    assert isinstance(run.final_state.samples, RidgeMoments)
+    for t, x in list(enumerate(game.contexts))[1:]:
+        seen = run.info["planned_at"][t]
+        predicted = fit(game, seen, np.bincount(game.contexts[:seen]).argmax(), 1)
+        gamma = 5 * math.sqrt(3 * seen / learner.confidence)
+        np.testing.assert_allclose(run.info["probabilities"][t], literal.inverse_gap(predicted[x], gamma))
+        value = 1 - predicted[game.contexts[:seen]].min(1).mean()
+        assert run.info["optimistic_value"][t] == pytest.approx(value)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("learner", [contextual.SquareCB(), contextual.FALCON()], ids=repr)
+def test_regression_on_a_long_table_of_many_classes_is_fused(learner):
+    random = np.random.default_rng(0)
+    labels = random.integers(26, size=20_000)
+    features = random.normal(size=(26, 9))[labels] + 0.1 * random.normal(size=(len(labels), 9))
+    env = jb.envs.LabelledTable(features=features, labels=labels, policies=1)
+    assert regrets(learner, env, 3000, 4, backend="fused").mean() < 0.7 * 3000
 
 
 def test_inverse_gap_weights_of_negative_predictions():
