@@ -70,7 +70,7 @@ def _cobe(own: Any, env: Any, problem: Any) -> Run:
 
 
 def _on_river(loop: Callable[..., float], own: Any, env: Any, problem: Any) -> Run:
-    assert problem.moves == (-1, 0, 1)
+    assert problem.support.offsets == (-1, 0, 1)
     gaps = optimality_gaps(problem.transitions, -env.rewards[None], env.steps)
     tables = (np.array(table, order="C") for table in (problem.transitions.table[0], env.rewards, gaps))
     return partial(

@@ -18,7 +18,7 @@ from jaxbandits.mdp.dilated import COUNT, as_count
 from jaxbandits.mdp.features import Whitening
 from jaxbandits.mdp.lsvi import LSVIState, StepRegression
 from jaxbandits.settings.episodic import EpisodicProblem, int32_range
-from jaxbandits.settings.transitions import take_by_mask
+from jaxbandits.settings.rows import take_by_mask
 from jaxbandits_kernels.solvers.numerics import rarely
 from jaxbandits_kernels.solvers.samplers import uniform
 

@@ -18,7 +18,8 @@ from jaxbandits.mdp.dilated import DilatedLearner, GeometricResampling, PastRetu
 from jaxbandits.mdp.features import Features, Whitening, features_of
 from jaxbandits.mdp.tables import add_along_episode
 from jaxbandits.settings.episodic import EpisodicProblem, int32_range, occupancies
-from jaxbandits.settings.transitions import Transitions, quantile, select_entry, select_row
+from jaxbandits.settings.rows import select_entry, select_row
+from jaxbandits.settings.transitions import Transitions, quantile
 from jaxbandits_kernels.solvers.numerics import in_batch, take
 from jaxbandits_kernels.solvers.samplers import random_bits, uniform_from
 

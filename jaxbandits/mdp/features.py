@@ -17,7 +17,7 @@ from jaxbandits.core.checks import namespace
 from jaxbandits.core.learner import WithConstants
 from jaxbandits.core.module import Module, derived
 from jaxbandits.settings.episodic import EpisodicProblem, int32_range
-from jaxbandits.settings.transitions import select_entry
+from jaxbandits.settings.rows import select_entry
 from jaxbandits_kernels.solvers.linalg import Cholesky, gram
 from jaxbandits_kernels.solvers.numerics import in_batch
 from jaxbandits_kernels.solvers.ridge import Ridge

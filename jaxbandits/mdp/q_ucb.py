@@ -13,7 +13,7 @@ from jaxbandits.core.problem import Episode, Problem
 from jaxbandits.mdp.base import Bernstein, TabularOptimisticLearner, log_union_bound
 from jaxbandits.mdp.tables import greedy, steps_left, update_entry
 from jaxbandits.settings.episodic import int32_range
-from jaxbandits.settings.transitions import select_row
+from jaxbandits.settings.rows import select_row
 from jaxbandits_kernels.solvers.numerics import take
 
 

@@ -111,9 +111,10 @@ class UCBVI(TabularOptimisticLearner):
     def init(self, problem: Problem, key: Array) -> UCBVIState:
         assert isinstance(problem, EpisodicProblem)
         pairs = (1 if problem.homogeneous else problem.steps, problem.states, problem.actions)
-        counts = jnp.zeros((*pairs, len(problem.moves) if problem.moves else problem.states), int)
+        slots = problem.support.targets(problem.states, problem.actions).shape[-1]
+        counts = jnp.zeros((*pairs, slots), int)
         steps_left = jnp.arange(problem.steps, 0, -1.0)
-        return UCBVIState(TransitionTable(counts, problem.moves), jnp.zeros((*pairs, 3)), steps_left)
+        return UCBVIState(TransitionTable(counts, problem.support), jnp.zeros((*pairs, 3)), steps_left)
 
     def _backup(self, state: UCBVIState, stage: ArrayLike) -> Callable[[Array], Array]:
         """The function from the next step's V to Q, by the counts of one stage."""
@@ -130,7 +131,7 @@ class UCBVI(TabularOptimisticLearner):
         # Probabilities are worth storing only if every step reads them.
         count_scale = share[..., None] if stages == 1 else 1
         result_scale = 1 if stages == 1 else share
-        transitions = TransitionTable(counts.table.astype(float) * count_scale, counts.offsets)
+        transitions = TransitionTable(counts.table.astype(float) * count_scale, counts.support)
 
         if self.has_hoeffding_bonus:
             rewards = means + bonuses + self.bonus * steps * self.log_factor * jnp.sqrt(share)
@@ -179,9 +180,9 @@ class UCBVI(TabularOptimisticLearner):
     def update(self, state: UCBVIState, decision: Decision, feedback: Episode, key: Array) -> UCBVIState:
         counts = state.transitions
         pairs = (feedback.states, feedback.actions)
-        slots = counts.slot_of(feedback.states, feedback.next_states)
+        slots = jax.vmap(counts.support.slot_of)(*pairs, feedback.next_states)
         return state._replace(
-            transitions=TransitionTable(add_along_episode(counts.table, (*pairs, slots)), counts.offsets),
+            transitions=TransitionTable(add_along_episode(counts.table, (*pairs, slots)), counts.support),
             totals=add_along_episode(state.totals, pairs, feedback.values, _with_reward),
         )
 

@@ -17,7 +17,7 @@ from jaxbandits.core.units import Signal
 from jaxbandits.mdp.base import PolicyLearner
 from jaxbandits.mdp.tables import greedy
 from jaxbandits.settings.finite_class import OverFiniteClass
-from jaxbandits.settings.transitions import select_row
+from jaxbandits.settings.rows import select_row
 from jaxbandits_kernels.solvers.numerics import take
 from jaxbandits_kernels.solvers.samplers import random_argmax
 

@@ -13,7 +13,8 @@ from jaxbandits.core.comparators import Tracker
 from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import static
 from jaxbandits.core.problem import SUM_TOLERANCE, Problem
-from jaxbandits.settings.transitions import Moves, Transitions, moves_if_few
+from jaxbandits.settings.supports import EveryState, Successors, Support, quickest_support
+from jaxbandits.settings.transitions import Transitions
 from jaxbandits_kernels.solvers.numerics import KahanSum, take
 
 # Each copy of an MDP divides its rows by their sums again, which moves their last digits.
@@ -37,6 +38,9 @@ def expected_costs(transitions: Transitions, costs: Array, policy: Array) -> Arr
 
 def occupancies(transitions: Transitions, start: Array, policy: Array) -> Array:
     """The probability of each step, state and action under `policy`."""
+    if isinstance(transitions.quickest_support(), Successors):
+        # Following the lists backwards would be a scatter, which a fused kernel unrolls.
+        transitions = transitions.stored_for(EveryState())
 
     def advance(state_probabilities: Array, step: Array) -> tuple[Array, Array]:
         pairs = state_probabilities[:, None] * take(policy, step)
@@ -112,7 +116,7 @@ class EpisodicProblem(Problem, kw_only=True):
         features: (stages, states, actions, d), in which every policy's Q is linear. None means one-hot.
         linear_transitions: Whether the transitions are linear in the features too.
         transitions: The true ones, for a simulator or a baseline that knows them. None if they change.
-        moves: Which entries of a table of counts can be other than zero. It saves work, and changes no play.
+        support: The transitions that can occur. It saves work on a table of counts, and changes no play.
     """
 
     start: Any
@@ -121,7 +125,7 @@ class EpisodicProblem(Problem, kw_only=True):
     features: Any = None
     linear_transitions: bool = True
     transitions: Transitions | None = None
-    moves: Moves = static(default=None, kw_only=True)
+    support: Support = static(default=EveryState(), kw_only=True)
 
     @property
     def dimension(self) -> int:
@@ -160,9 +164,12 @@ class EpisodicProblem(Problem, kw_only=True):
             return None
         if not _are_equal(self.features, other.features):
             return None
-        is_sparse = self.moves is not None and other.moves is not None
-        moves = moves_if_few([*(self.moves or ()), *(other.moves or ())], self.states) if is_sparse else None
-        is_fixed = _are_equal((self.transitions, self.start), (other.transitions, other.start))
+        support = self.support
+        if support != other.support:
+            sizes = (self.states, self.actions)
+            support = quickest_support(support.mask(*sizes) | other.support.mask(*sizes))
+        is_alike = support == self.support == other.support
+        is_fixed = is_alike and _are_equal((self.transitions, self.start), (other.transitions, other.start))
         return self.replace(
             homogeneous=self.homogeneous and other.homogeneous,
             start=self.start if _are_equal(self.start, other.start) else (self.start + other.start) / 2,
@@ -170,7 +177,7 @@ class EpisodicProblem(Problem, kw_only=True):
             starts=tuple(sorted({*self.starts, *other.starts})),
             linear_transitions=self.linear_transitions and other.linear_transitions,
             transitions=self.transitions if is_fixed else None,
-            moves=moves,
+            support=support,
         )
 
 

@@ -6,6 +6,7 @@ from scipy import stats
 import jaxbandits as jb
 from jaxbandits.mdp import LSVIUCB, PSRL, QUCB, UCBVI, UniformPolicy
 from jaxbandits.mdp.tables import greedy
+from jaxbandits.settings.supports import EveryState, Moves, Successors
 from tests.helpers import assert_mean, history, regrets
 from tests.learners import literal_mdp as literal
 
@@ -100,11 +101,34 @@ def test_psrl_has_the_published_regret_on_river_swim():
     assert 68.8 / 1.5 < regrets(PSRL(prior_variance=1), jb.envs.RiverSwim(), 500, 64).mean() < 68.8 * 1.5
 
 
+def scattered_mdp(seed):
+    """Each of its pairs leads to one, two or three of 50 states."""
+    random = np.random.default_rng(seed)
+    transitions = np.zeros((50, 2, 50))
+    for pair in np.ndindex(50, 2):
+        successors = random.choice(50, random.integers(1, 4), replace=False)
+        transitions[pair][successors] = random.dirichlet(np.ones(len(successors)))
+    return jb.envs.TabularMDP(transitions=transitions, rewards=random.random((50, 2)), steps=4)
+
+
 @pytest.mark.slow
-def test_storing_counts_by_moves_changes_no_play():
-    sparse = jb.envs.RiverSwim(8, 10).tabular()
-    dense = sparse.replace(transitions=sparse.transitions + 1e-300)
-    assert [env.problem("episodic", 1).moves for env in (sparse, dense)] == [(-1, 0, 1), None]
+@pytest.mark.parametrize(
+    ("parts", "support"),
+    [
+        ([jb.envs.RiverSwim(8, 10).tabular()], Moves),
+        ([scattered_mdp(0)], Successors),
+        ([scattered_mdp(0), scattered_mdp(1)], Successors),
+    ],
+    ids=["chain", "scattered", "drifting"],
+)
+def test_storing_only_the_possible_transitions_changes_no_play(parts, support):
+    sparse, dense = (
+        jb.envs.DriftingMDP(*mdps) if len(mdps) > 1 else mdps[0]
+        for mdps in (parts, [part.replace(transitions=part.transitions + 1e-300) for part in parts])
+    )
+    assert [type(env.problem("episodic", 1).support) for env in (sparse, dense)] == [support, EveryState]
+    stored = parts[0].problem("episodic", 1).transitions
+    np.testing.assert_array_equal(stored.dense()[0], parts[0].transitions)
     np.testing.assert_allclose(
         *(regrets(UCBVI(), env, 200, 8, precision="float64") for env in (sparse, dense)), rtol=1e-9
     )

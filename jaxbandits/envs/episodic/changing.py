@@ -18,7 +18,7 @@ from jaxbandits.core.units import Conversion, Units
 from jaxbandits.envs.episodic.model import MDPWorld, Model
 from jaxbandits.envs.episodic.stationary import StationaryMDP, check_stationary
 from jaxbandits.settings.episodic import EpisodicProblem
-from jaxbandits.settings.transitions import take_by_mask
+from jaxbandits.settings.rows import take_by_mask
 from jaxbandits_kernels.solvers.numerics import in_batch, take
 
 

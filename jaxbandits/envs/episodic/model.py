@@ -21,7 +21,8 @@ from jaxbandits.settings.episodic import (
     int32_range,
     optimality_gaps,
 )
-from jaxbandits.settings.transitions import Transitions, quantile, select_entry, select_row
+from jaxbandits.settings.rows import select_entry, select_row
+from jaxbandits.settings.transitions import Transitions, quantile
 from jaxbandits_kernels.solvers.numerics import take
 from jaxbandits_kernels.solvers.samplers import uniform_from
 
@@ -88,7 +89,7 @@ class Model(NamedTuple):
         members = np.arange(states) < sizes[:, None]
         if not is_traced(self.start):
             members[0] &= self.start > 0
-        moves = self.transitions.moves()
+        support = self.transitions.quickest_support()
         return EpisodicProblem(
             "episodic",
             horizon,
@@ -101,8 +102,8 @@ class Model(NamedTuple):
             starts=tuple(np.flatnonzero(members[0]).tolist()),
             features=self.features,
             linear_transitions=self.linear_transitions,
-            transitions=self.transitions.stored_for(moves),
-            moves=moves,
+            transitions=self.transitions.stored_for(support),
+            support=support,
         )
 
     def tables(self, problem: EpisodicProblem) -> tuple[Transitions, Any]:
@@ -110,7 +111,7 @@ class Model(NamedTuple):
         stages = 1 if problem.homogeneous else self.steps
         return jax.tree.map(
             lambda table: namespace(table).broadcast_to(table, (stages, *table.shape[1:])),
-            (self.transitions.stored_for(problem.moves), self.values),
+            (self.transitions.stored_for(problem.support), self.values),
         )
 
     def world(self, problem: EpisodicProblem, units: Units, convert: Conversion) -> MDPWorld:
