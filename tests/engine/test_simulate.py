@@ -39,14 +39,14 @@ def test_an_invalid_distribution_is_a_failure(weights, arms):
 
 @cpu_only
 def test_what_cannot_be_fused_runs_on_xla_with_the_reason(arms):
-    class Factorises(bandits.Uniform):
+    class Fourier(bandits.Uniform):
         def update(self, state, decision, feedback, key):
-            return jnp.diag(jnp.linalg.cholesky(jnp.diag(state)))
+            return jnp.fft.fft(state).real
 
-    data = jb.simulate(Factorises(), arms, 5).data
-    assert data["backend"] == "xla" and "cholesky" in data["backend_reason"].item()
-    with pytest.raises(jb.InputError, match="cholesky"):
-        jb.simulate(Factorises(), arms, 5, backend="fused")
+    data = jb.simulate(Fourier(), arms, 5).data
+    assert data["backend"] == "xla" and "complex" in data["backend_reason"].item()
+    with pytest.raises(jb.InputError, match="complex"):
+        jb.simulate(Fourier(), arms, 5, backend="fused")
 
 
 def test_defaults_are_resolved_recorded_and_labelled(arms):

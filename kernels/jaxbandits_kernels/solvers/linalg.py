@@ -11,16 +11,19 @@ from jax import Array
 from jaxbandits_kernels.solvers.numerics import in_batch, put, runs_are_lanes, take
 
 # Up to this size the loops are unrolled, and the work on masked entries is then never emitted.
-_MOST_UNROLLED = 8
+MOST_UNROLLED = 8
+# A larger matrix is split in two, which saves work on masked entries but takes longer to compile.
+LARGEST_BLOCK = 32
 _MAX_SWEEPS = 30
 
 
-def _indices(size: int) -> np.ndarray:
+def index_range(size: int) -> np.ndarray:
     return np.arange(size, dtype=np.int32)
 
 
-def _by_column(step: Callable[..., Any], start: Any, size: int, reverse: bool = False) -> Any:
-    return jax.lax.scan(step, start, _indices(size), reverse=reverse, unroll=size <= _MOST_UNROLLED)
+def scan_indices(step: Callable[..., Any], start: Any, size: int, reverse: bool = False) -> Any:
+    """`lax.scan` of `step` over the indices up to `size`, unrolled if they are few."""
+    return jax.lax.scan(step, start, index_range(size), reverse=reverse, unroll=size <= MOST_UNROLLED)
 
 
 def _leading_rows(size: int) -> int:
@@ -29,7 +32,7 @@ def _leading_rows(size: int) -> int:
     That spares a fused kernel a third of the work or more; smaller blocks compile slowly.
     XLA does better with one product.
     """
-    return size if size <= _MOST_UNROLLED or not runs_are_lanes.value else max(size // 2, 4)
+    return size if size <= MOST_UNROLLED or not runs_are_lanes.value else max(size // 2, 4)
 
 
 def gram(rows: Array, weights: Array | None = None) -> Array:
@@ -41,6 +44,40 @@ def gram(rows: Array, weights: Array | None = None) -> Array:
     return jnp.block([[top], [top[:, count:].T, gram(rows[:, count:], weights)]])
 
 
+def _substitute(matrix: Array, inverse_diagonal: Array, right: Array, lower: bool) -> Array:
+    """`solve_triangular`, one row of the solution at a time."""
+    indices = index_range(len(matrix))
+
+    def solve_row(known: Array, index: Array) -> tuple[Array, None]:
+        row, scale, entry = take((matrix, inverse_diagonal, right), index)
+        is_known = indices < index if lower else indices > index
+        if right.ndim == 1:
+            # Adding −0, unlike 0, changes nothing and compiles to nothing.
+            known_terms = jnp.where(is_known, row * known, -0.0).sum()
+        else:
+            known_terms = jnp.where(is_known, row, 0) @ known
+        return put(known, index, (entry - known_terms) * scale), None
+
+    return scan_indices(solve_row, jnp.zeros_like(right), len(matrix), reverse=not lower)[0]
+
+
+def solve_triangular(matrix: Array, inverse_diagonal: Array, right: Array, lower: bool) -> Array:
+    """T⁻¹ right, for a matrix `right`. T has the entries of `matrix` below its diagonal, or those above."""
+    size, columns = right.shape
+    if columns == 1:
+        return _substitute(matrix, inverse_diagonal, right[:, 0], lower)[:, None]
+    if size <= MOST_UNROLLED:
+        return in_batch(lambda column: _substitute(matrix, inverse_diagonal, column, lower), right.T).T
+    if size <= LARGEST_BLOCK:
+        return _substitute(matrix, inverse_diagonal, right, lower)
+    order = 1 if lower else -1
+    first, second = (slice(size // 2), slice(size // 2, size))[::order]
+    known = solve_triangular(matrix[first, first], inverse_diagonal[first], right[first], lower)
+    rest = right[second] - matrix[second, first] @ known
+    others = solve_triangular(matrix[second, second], inverse_diagonal[second], rest, lower)
+    return jnp.concatenate([known, others][::order])
+
+
 class Cholesky(NamedTuple):
     """The factor of a matrix A = UᵀU. It holds NaN or infinity unless A is positive definite."""
 
@@ -49,7 +86,7 @@ class Cholesky(NamedTuple):
 
     @classmethod
     def of(cls, matrix: Array) -> "Cholesky":
-        indices = _indices(len(matrix))
+        indices = index_range(len(matrix))
         count = _leading_rows(len(matrix))
 
         def eliminate(rest: Array, index: Any) -> tuple[Array, tuple[Array, Array]]:
@@ -58,7 +95,7 @@ class Cholesky(NamedTuple):
             row = jnp.where(indices >= index, row * scale, 0)
             return rest - jnp.outer(row[:count], row), (row, scale)
 
-        unroll = len(matrix) <= _MOST_UNROLLED
+        unroll = len(matrix) <= MOST_UNROLLED
         top, scales = jax.lax.scan(eliminate, matrix[:count], indices[:count], unroll=unroll)[1]
         if count == len(matrix):
             return cls(top, scales)
@@ -73,19 +110,11 @@ class Cholesky(NamedTuple):
             row, scale, entry = take((*self, rest), index)
             return rest - row * (entry * scale), entry * scale
 
-        return _by_column(substitute, vector, len(vector))[1]
+        return scan_indices(substitute, vector, len(vector))[1]
 
     def solve_upper(self, vector: Array) -> Array:
         """U⁻¹ vector. It turns a standard normal vector into one of covariance A⁻¹."""
-        indices = _indices(len(vector))
-
-        def substitute(known: Array, index: Array) -> tuple[Array, None]:
-            row, scale, entry = take((*self, known), index)
-            # Adding −0, unlike 0, changes nothing and compiles to nothing.
-            later_terms = jnp.where(indices > index, row * known, -0.0).sum()
-            return put(known, index, (entry - later_terms) * scale), None
-
-        return _by_column(substitute, vector, len(vector), reverse=True)[0]
+        return _substitute(*self, vector, lower=False)
 
     def solve(self, vector: Array) -> Array:
         """A⁻¹ vector."""
@@ -104,7 +133,7 @@ class Cholesky(NamedTuple):
 
     def _inverse_upper(self) -> Array:
         identity = jnp.eye(len(self.upper), dtype=self.upper.dtype)
-        if len(identity) <= _MOST_UNROLLED:
+        if len(identity) <= MOST_UNROLLED:
             return jax.vmap(self.solve_lower)(identity)
         return in_batch(self.solve_lower, identity)
 

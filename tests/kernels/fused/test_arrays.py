@@ -142,9 +142,9 @@ def test_large_constants_are_read_from_tables():
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (lambda x: jnp.linalg.cholesky(jnp.outer(x, x)), "cholesky"),
+        (lambda x: jax.lax.linalg.hessenberg(jnp.outer(x, x)), "hessenberg"),
         (lambda x: x.astype(jnp.bfloat16) * 2, "bfloat16"),
-        (lambda x: jnp.sort(jnp.tile(x, 1000) * jnp.arange(3000)), "instructions"),
+        (lambda x: jax.lax.cumlogsumexp(jnp.tile(x, 1000) * jnp.arange(3000)), "instructions"),
         (lambda x: jax.random.uniform(jax.random.key(x[0].astype(int), impl="rbg")), "random keys"),
     ],
 )
