@@ -50,16 +50,24 @@ class EstimateCounts(NamedTuple):
             jnp.where(has_failed, -1, used),
         )
 
-    def influences(self, alpha: Array, z: Array) -> Array:
-        """Σ ψ(α (estimate − z)), for each context and arm."""
+    def influences(self, alpha: Array, z: Array) -> tuple[Array, Array]:
+        """Σ ψ(y) and Σ y² over y = α (estimate − z), for each context and arm."""
 
-        def add(totals: Array, slot: tuple[Array, ...]) -> tuple[Array, None]:
+        def add_slot(
+            totals: tuple[Array, Array], slot: tuple[Array, ...]
+        ) -> tuple[tuple[Array, Array], None]:
             place, values, counts = slot
-            is_used = place < self.slots_used
-            return rarely(is_used, lambda sums: sums + counts * influence(alpha * (values - z)), totals), None
 
+            def add(totals: tuple[Array, Array]) -> tuple[Array, Array]:
+                influences, squares = totals
+                y = alpha * (values - z)
+                return influences + counts * influence(y), squares + counts * y**2
+
+            return rarely(place < self.slots_used, add, totals), None
+
+        zeros = jnp.zeros(self.values.shape[1:])
         slots = (jnp.arange(len(self.values), dtype=jnp.int32), self.values, self.counts)
-        return jax.lax.scan(add, jnp.zeros(self.values.shape[1:]), slots)[0]
+        return jax.lax.scan(add_slot, (zeros, zeros), slots)[0]
 
 
 class CatoniLeader(NamedTuple):
@@ -95,7 +103,8 @@ def least_catoni_mean(
 
     Every policy's mean must lie within `radius` of 0. The printed bisection ends at the first point of a
     dyadic grid where the least total influence is negative, and returns the oracle's policy there. Secant
-    steps from a good `guess` at the least mean reach that same point in two or three calls.
+    steps from a good `guess` at the least mean reach that same point in one or two calls, since a bound
+    on ψ's slope usually shows that the total at the point before it is not negative.
     """
     # Half of the grid's steps: the largest power of 2 within `ratio`, even where log2 rounds down at one.
     ratio = jnp.maximum(2 * radius / tolerance, 1)
@@ -111,16 +120,20 @@ def least_catoni_mean(
     def probe(search: _Search) -> _Search:
         point = search.point
         calls = search.found.oracle_calls + 1
-        costs = samples.influences(alpha, point * step)
+        costs, squares = samples.influences(alpha, point * step)
         arms = policies.best(costs, fraction)
         total = (one_hot(arms, policies.arms) * costs).sum()
         is_low = total >= 0
-        low = jnp.where(is_low, point, search.low)
+        # Every y rises by δ at the point before, and on the way ψ's slope is at least 1 − y² − δ².
+        delta = alpha * step
+        least_rise = delta * (rounds * (1 - delta**2) - squares.max(1).sum())
+        is_first_high = ~is_low & (total + least_rise > 0)
+        low = jnp.where(is_low, point, jnp.where(is_first_high, point - 1, search.low))
         high = jnp.where(is_low, search.high, point)
         # ψ has the slope 1 near 0, and less elsewhere.
         secant = (search.last_total - total) / (point - search.last_point)
-        root = point + total / jnp.where(calls == 1, alpha * rounds * step, secant)
-        beyond = jnp.clip(jnp.floor(root) + is_low, low + 1, high - 1)
+        root = point + total / jnp.where(calls == 1, rounds * delta, secant)
+        beyond = jnp.clip(jnp.floor(root) + 1, low + 1, high - 1)
         found = CatoniLeader(
             jnp.where(is_low & (point < half), search.found.arms, arms),
             step * jnp.where(jnp.isfinite(root), jnp.clip(root, low, high), point),
@@ -133,5 +146,6 @@ def least_catoni_mean(
     nothing = CatoniLeader(jnp.zeros(policies.contexts, jnp.int32), zero, calls)
     # The grid's last point must be tried too, if all others are too low.
     low, high = -half, half + 1
-    start = _Search(nothing, low, high, next_point(low, high, jnp.round(guess / step), calls), zero, zero)
+    first_point = next_point(low, high, jnp.floor(guess / step) + 1, calls)
+    start = _Search(nothing, low, high, first_point, zero, zero)
     return jax.lax.while_loop(lambda now: (now.low < now.point) & (now.point < now.high), probe, start).found

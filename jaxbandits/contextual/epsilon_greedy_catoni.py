@@ -31,7 +31,7 @@ class EpsilonGreedyARC(RemappedGreedy, kw_only=True):
     """ε-Greedy.ARC: `EpsilonGreedyAR` with Catoni's mean.
 
     It follows the policy whose estimates ℓ̂ₛ(φₛ(π(xₛ))) − minₐ mₛ(a) have the least Catoni mean, with
-    α = √(2 ln(TN) / (σ² t + K𝓔/μ)). A search finds it to within 1/T, in two or three oracle calls in most
+    α = √(2 ln(TN) / (σ² t + K𝓔/μ)). A search finds it to within 1/T, in one or two oracle calls in most
     rounds, and at most about log₂(4KT/μ) + 8.
 
     α changes every round, so the learner rereads its history. Equal estimates are kept once, with a count.

@@ -116,6 +116,15 @@ class BallBarrier(CentredBarrier, kw_only=True):
         gradient = stiffness * point
         return gradient, jnp.outer(gradient, gradient) + jnp.where(np.eye(len(point)), stiffness, -0.0)
 
+    def cone_hessian(self, point: Array, degree: ArrayLike) -> Array:
+        """A diagonal matrix plus one of rank 1."""
+        stiffness = 2 / (self.radius**2 - point @ point)
+        gradient = stiffness * point
+        along = gradient @ point
+        lifted = jnp.append(gradient, -2 - along)
+        diagonal = jnp.append(jnp.full_like(point, stiffness), degree - along - 4)
+        return jnp.outer(lifted, lifted) + jnp.where(np.eye(len(lifted), dtype=bool), diagonal[None], -0.0)
+
     def mirror(self, dual: Array, start: Array, margin: ArrayLike | None = None) -> PrimalDual:
         squared = self._squared(dual)
         if margin is not None:
@@ -159,6 +168,9 @@ class BoxBarrier(BallBarrier, kw_only=True):
     def derivatives(self, point: Array) -> tuple[Array, Array]:
         stiffness = 2 / (self.radius**2 - point**2)
         return stiffness * point, jnp.diag(stiffness + (stiffness * point) ** 2)
+
+    def cone_hessian(self, point: Array, degree: ArrayLike) -> Array:
+        return CentredBarrier.cone_hessian(self, point, degree)
 
     def axis(self, iterate: PrimalDual, axes: Any, index: Array) -> tuple[Array, Array]:
         squared, stiffness = axes

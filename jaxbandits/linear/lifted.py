@@ -14,6 +14,7 @@ from jaxbandits.linear.mirror import MirrorState, PredictingLearner
 from jaxbandits.settings.linear import LEAST_ERROR
 from jaxbandits_kernels.solvers.linalg import Cholesky
 from jaxbandits_kernels.solvers.newton import stiffened
+from jaxbandits_kernels.solvers.numerics import rarely
 
 _LIFTINGS = {"published": "general", "practical": "natural"}
 
@@ -140,7 +141,7 @@ class LiftedSCRiBLe(PredictingLearner, WithConstants, kw_only=True):
             mirror,
             jnp.where(rises, state.eta * self.kappa, state.eta),
             state.increases + rises,
-            jnp.where(rises, state.hessians + hessian, state.hessians),
+            rarely(rises, lambda total: total + hessian, state.hessians),
             loss_range,
         )
 

@@ -132,6 +132,7 @@ def test_arc_follows_a_policy_of_nearly_least_catoni_mean(fields, float64):
     bisections = math.floor(math.log2(2 * (6 / mu + 2) * HORIZON)) + 2
     assert run.info["oracle_calls"].max() <= bisections + MOST_SECANT_STEPS
     assert run.info["oracle_calls"].mean() < bisections / 3
+    assert fields or (run.info["oracle_calls"] == 1).any()
 
 
 def test_the_search_ends_where_the_printed_bisection_does_and_keeps_lemma_4(float64):

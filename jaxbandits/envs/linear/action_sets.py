@@ -23,7 +23,7 @@ from jaxbandits.settings.linear import (
     longest_point,
 )
 from jaxbandits.settings.olo import DomainProblem
-from jaxbandits_kernels.solvers.numerics import take
+from jaxbandits_kernels.solvers.numerics import in_batch, take
 from jaxbandits_kernels.solvers.samplers import normal_pair_from
 
 _ROWS_AT_ONCE = 10_000
@@ -160,10 +160,13 @@ class RandomActions(ActionSet):
         return LinearProblem(setting, horizon, self.count, dimension=self.dimension, longest=1.0)
 
     def at(self, draws: Draws) -> Array:
-        pairs = (self.count + 1) // 2
-        slots = np.arange(pairs * self.dimension).reshape(pairs, self.dimension)
-        normals = jnp.concatenate(normal_pair_from(draws.independent("actions").bits(slots)))[: self.count]
-        return normals * jax.lax.rsqrt((normals**2).sum(1, keepdims=True))
+        def draw_two(number: Array) -> Array:
+            slots = number * self.dimension + np.arange(self.dimension, dtype=np.int32)
+            normals = normal_pair_from(draws.independent("actions").bits(slots))
+            return jnp.stack([row * jax.lax.rsqrt((row**2).sum()) for row in normals])
+
+        pairs = in_batch(draw_two, jnp.arange((self.count + 1) // 2, dtype=jnp.int32))
+        return jnp.concatenate([pairs[:, 0], pairs[: self.count // 2, 1]])
 
 
 class ConvexActionSet(ActionSet):
