@@ -62,6 +62,10 @@ class WindowState(NamedTuple):
     arms: Array
     rewards: Array
 
+    @property
+    def remembered_rounds(self) -> Array:
+        return jnp.minimum(self.rounds, len(self.arms))
+
 
 class SlidingWindow(Forgetful):
     """An index policy that remembers only the last `window` rounds, and counts t up to that many.
@@ -113,7 +117,7 @@ class SlidingWindow(Forgetful):
         )
 
     def act(self, state: WindowState, context: None, key: Array) -> Decision:
-        summary = state.statistics.summary(jnp.minimum(state.rounds, len(state.arms)))
+        summary = state.statistics.summary(state.remembered_rounds)
         arm, info = self.base.choose(summary, key)
         return Decision(arm, info | {"pulls": summary.pulls})
 
@@ -123,13 +127,14 @@ class SlidingWindow(Forgetful):
         slot = jax.lax.rem(state.rounds, jnp.int32(len(state.arms)))
         is_full = state.rounds >= len(state.arms)
         oldest_arm, oldest_reward = take((state.arms, state.rewards), slot)
-        statistics = state.statistics.forget(
-            oldest_arm, oldest_reward, is_full.astype(jnp.int32), self.base.terms
-        )
-        statistics, _ = statistics.record(arm, reward, self.base.terms)
-        return WindowState(
+        terms = self.base.terms_after(state.remembered_rounds)
+        statistics = state.statistics.forget(oldest_arm, oldest_reward, is_full.astype(jnp.int32), terms)
+        statistics, _ = statistics.record(arm, reward, terms)
+        after = WindowState(
             state.rounds + 1, statistics, put(state.arms, slot, arm), put(state.rewards, slot, reward)
         )
+        statistics = self.base.aged(statistics, state.remembered_rounds, after.remembered_rounds)
+        return after._replace(statistics=statistics)
 
 
 class DiscountState(NamedTuple):

@@ -16,7 +16,7 @@ from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.units import Signal
-from jaxbandits_kernels.solvers.numerics import rarely
+from jaxbandits_kernels.solvers.numerics import rarely, take
 
 
 class GLRState(NamedTuple):
@@ -105,16 +105,19 @@ class GLRKLUCB(Forgetful):
     def update(self, state: GLRState, decision: Decision, feedback: Array, key: Array) -> GLRState:
         arm = decision.action
         arms = len(state.rounds)
-        statistics, pulled = state.statistics.record(arm, self.base.counted(feedback, key), self.base.terms)
+        terms = self.base.terms_after(take(state.rounds, arm))
+        statistics, pulled = state.statistics.record(arm, self.base.counted(feedback, key), terms)
+        statistics = self.base.aged(statistics, state.rounds, state.rounds + 1)
         threshold = jnp.log(3 / self.delta) + 1.5 * jnp.log(pulled.pulls.astype(float))
         is_due = pulled.pulls % self.every == 0
         hulls, has_changed = state.hulls.tested(arm, pulled.pulls, pulled.total.high, threshold, is_due)
 
         def restarted(state: GLRState) -> GLRState:
             forgotten = (jnp.arange(arms, dtype=jnp.int32) == arm) | (self.restart == "global")
+            rounds = jnp.where(forgotten, 0, state.rounds)
             return state._replace(
-                rounds=jnp.where(forgotten, 0, state.rounds),
-                statistics=state.statistics.cleared(forgotten, self.base.terms),
+                rounds=rounds,
+                statistics=state.statistics.cleared(forgotten, self.base.terms_after(rounds)),
                 hulls=state.hulls.cleared(forgotten),
                 restarts=state.restarts + 1,
             )

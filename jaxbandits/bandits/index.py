@@ -56,7 +56,7 @@ class ArmStatistics(NamedTuple):
     @classmethod
     def empty(cls, arms: int, terms: Terms, with_squares: bool = False) -> "ArmStatistics":
         squares = KahanSum.zeros(arms) if with_squares else None
-        return cls(jnp.zeros(arms, jnp.int32), KahanSum.zeros(arms), squares)._with_terms(terms)
+        return cls(jnp.zeros(arms, jnp.int32), KahanSum.zeros(arms), squares).with_terms(terms)
 
     def summary(self, rounds: ArrayLike) -> Summary:
         divisor = jnp.maximum(self.pulls, 1).astype(float)
@@ -71,7 +71,7 @@ class ArmStatistics(NamedTuple):
 
     def record(self, arm: Array, reward: Array, terms: Terms) -> tuple["ArmStatistics", "ArmStatistics"]:
         """The statistics of all arms after this pull, and those of the pulled arm alone."""
-        pulled = take(self, arm)._plus(reward, 1)._with_terms(terms)
+        pulled = take(self, arm)._plus(reward, 1).with_terms(terms)
         return put(self, arm, pulled), pulled
 
     def forget(self, arm: Array, reward: Array, times: Array, terms: Terms) -> "ArmStatistics":
@@ -83,9 +83,9 @@ class ArmStatistics(NamedTuple):
     def cleared(self, where: Array, terms: Terms) -> "ArmStatistics":
         """The statistics with nothing recorded for the arms at which `where` is true."""
         zeroed = jax.tree.map(lambda leaf: jnp.where(where, 0, leaf), self._replace(terms=None))
-        return zeroed._with_terms(terms)
+        return zeroed.with_terms(terms)
 
-    def _with_terms(self, terms: Terms) -> "ArmStatistics":
+    def with_terms(self, terms: Terms) -> "ArmStatistics":
         # Terms must not depend on the round, and any that do become NaN.
         return self._replace(terms=terms(self.summary(jnp.nan)))
 
@@ -140,6 +140,17 @@ class IndexPolicy(BanditLearner):
         """
         return None
 
+    def terms_after(self, rounds: ArrayLike) -> Terms:
+        """What computes the terms that are to be kept after this many rounds."""
+        return self.terms
+
+    def aged(self, statistics: ArmStatistics, before: Array, after: Array) -> ArmStatistics:
+        """The statistics once the count of rounds has gone from `before` to `after`.
+
+        A policy whose `terms_after` reads that count renews here the terms that no longer hold.
+        """
+        return statistics
+
     def indices(self, summary: Summary, key: Array) -> Array:
         """`index`, but infinite for the arms not yet pulled."""
         return jnp.where(summary.pulls == 0, jnp.inf, self.index(summary, key))
@@ -158,7 +169,7 @@ class IndexPolicy(BanditLearner):
         return reward
 
     def empty_statistics(self, problem: Problem) -> ArmStatistics:
-        return ArmStatistics.empty(problem.actions, self.terms, self.needs_variances)
+        return ArmStatistics.empty(problem.actions, self.terms_after(0), self.needs_variances)
 
     def init(self, problem: Problem, key: Array) -> Any:
         return IndexState(jnp.int32(0), self.empty_statistics(problem))
@@ -167,8 +178,10 @@ class IndexPolicy(BanditLearner):
         return self.choose(state.tally.summary(state.rounds), key)
 
     def update(self, state: Any, decision: Decision, feedback: Array, key: Array) -> Any:
-        statistics, _ = state.tally.record(decision.action, self.counted(feedback, key), self.terms)
-        return IndexState(state.rounds + 1, statistics)
+        reward = self.counted(feedback, key)
+        statistics, _ = state.tally.record(decision.action, reward, self.terms_after(state.rounds))
+        rounds = state.rounds + 1
+        return IndexState(rounds, self.aged(statistics, state.rounds, rounds))
 
     def is_healthy(self, state: Any) -> Array:
         """An index that is NaN gives no valid arm, which the engine reports."""

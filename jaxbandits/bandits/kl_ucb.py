@@ -1,14 +1,23 @@
 """kl-UCB and IMED: index policies built on the Bernoulli divergence."""
 
+from functools import partial
+
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
-from jaxbandits.bandits.index import IndexPolicy, Summary
+from jaxbandits.bandits.index import ArmStatistics, IndexPolicy, Summary, Terms
 from jaxbandits.core.checks import NON_NEGATIVE
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
-from jaxbandits_kernels.solvers.kl import bernoulli_kl, kl_upper_exponent
+from jaxbandits_kernels.solvers.kl import Cubic, bernoulli_kl, kl_upper_exponent, kl_upper_series
+from jaxbandits_kernels.solvers.numerics import at_least, rarely
 from jaxbandits_kernels.solvers.samplers import random_argmax
+
+# By precision, the leading bits of t on which a cubic may be centred and still be right to rounding at t.
+_SIGNIFICANT_BITS = {32: 4, 64: 8}
+# A threshold of zero must not be divided by.
+_LEAST_THRESHOLD = 1e-11
 
 
 class KLUCB(IndexPolicy):
@@ -16,6 +25,9 @@ class KLUCB(IndexPolicy):
 
     Here kl is the Bernoulli divergence, t counts completed rounds and n the arm's pulls. Arms not yet pulled
     come first, and ties are broken uniformly at random.
+
+    A round solves only for the arm pulled. The others keep their bounds as Taylor series in the threshold,
+    which are renewed before their error exceeds that of rounding.
 
     Args:
         scale: Multiplies ln t in the threshold.
@@ -46,15 +58,52 @@ class KLUCB(IndexPolicy):
         if not self._inherits(KLUCB, "index", "indices"):
             return decision
         # Indices near 1 round to ties, even in float64. Their exponents are in the same order, and do not.
-        exponents = jnp.where(summary.pulls == 0, jnp.inf, self._exponents(summary))
+        if isinstance(summary.terms, Cubic):
+            exponents = summary.terms.at(self._threshold(summary))
+        else:
+            exponents = jnp.where(summary.pulls == 0, jnp.inf, self._exponents(summary))
         return decision._replace(action=random_argmax(key, exponents))
 
-    def _exponents(self, summary: Summary) -> Array:
-        """−ln(1 − index)."""
+    def terms_after(self, rounds: ArrayLike) -> Terms:
+        return partial(self._series, _rounded(rounds)) if self._keeps_series else self.terms
+
+    def aged(self, statistics: ArmStatistics, before: Array, after: Array) -> ArmStatistics:
+        if not self._keeps_series:
+            return statistics
+        is_due = (_rounded(before) != _rounded(after)).any()
+        return rarely(is_due, lambda old: old.with_terms(self.terms_after(after)), statistics)
+
+    @property
+    def _keeps_series(self) -> bool:
+        """A subclass could ask for the bounds of another record, or at another time."""
+        return self._inherits(KLUCB, "terms", "index", "indices", "choose", "init", "act", "update")
+
+    def _threshold(self, summary: Summary) -> Array:
         threshold = self.scale * summary.log_rounds
         if self.log_log is not None:
             threshold += self.log_log * jnp.log(jnp.maximum(summary.log_rounds, 1))
-        return kl_upper_exponent(summary.means, summary.shortfalls, threshold / summary.pulls)
+        return threshold
+
+    def _exponents(self, summary: Summary) -> Array:
+        """−ln(1 − index)."""
+        return kl_upper_exponent(summary.means, summary.shortfalls, self._threshold(summary) / summary.pulls)
+
+    def _series(self, rounds: Array, summary: Summary) -> Cubic:
+        """The exponents as cubics in the threshold, for counts of rounds near this one."""
+        threshold = self._threshold(summary._replace(rounds=rounds))
+        budget = threshold / at_least(summary.pulls, 1)
+        series = kl_upper_series(summary.means, summary.shortfalls, budget)
+        series = series.about(-1).stretched(at_least(threshold, _LEAST_THRESHOLD))
+        return series._replace(constant=jnp.where(summary.pulls == 0, jnp.inf, series.constant))
+
+
+def _rounded(rounds: ArrayLike) -> Array:
+    """A count of rounds, rounded to a few significant bits, so that it seldom changes."""
+    rounds = jnp.asarray(rounds, float)
+    precision = jnp.finfo(rounds.dtype)
+    dropped = precision.nmant + 1 - _SIGNIFICANT_BITS[precision.bits]
+    bits = rounds.view(f"int{precision.bits}") + (1 << (dropped - 1))
+    return (bits & -(1 << dropped)).view(rounds.dtype)
 
 
 class IMED(IndexPolicy):

@@ -3,7 +3,8 @@
 A probability near 1 has lost the digits of its distance from 1, so that distance is passed beside it.
 """
 
-import jax
+from typing import NamedTuple
+
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -28,28 +29,67 @@ def bernoulli_kl(p: Array, q: Array, rests: tuple[Array, Array] | None = None) -
     return term(p, q, surplus) + term(p_rest, q_rest, -surplus)
 
 
+class Cubic(NamedTuple):
+    """A polynomial of degree three, or an array of them."""
+
+    constant: Array
+    linear: Array
+    square: Array
+    cube: Array
+
+    def at(self, x: ArrayLike) -> Array:
+        return self.constant + x * (self.linear + x * (self.square + x * self.cube))
+
+    def about(self, x: ArrayLike) -> "Cubic":
+        """The polynomial whose value at y is this one's at x + y."""
+        square = self.square + 3 * x * self.cube
+        return Cubic(self.at(x), self.linear + x * (self.square + square), square, self.cube)
+
+    def stretched(self, factor: Array) -> "Cubic":
+        """The polynomial whose value at `factor` · x is this one's at x."""
+        inverse = 1 / factor
+        return Cubic(self.constant, self.linear * inverse, self.square * inverse**2, self.cube * inverse**3)
+
+
 def kl_upper_exponent(mean: Array, shortfall: Array, budget: ArrayLike) -> Array:
     """−ln(1 − q) for the largest q ≤ 1 with kl(mean, q) ≤ budget, elementwise; `shortfall` is 1 − mean.
 
     It orders bounds that would all round to 1. Where q is 1, it is the largest finite number.
+    """
+    return kl_upper_series(mean, shortfall, budget).constant
 
-    Newton's method runs on z = ln((1 − p)/(1 − q)), in which the divergence
-    (1 − p) z − p ln(q/p) is convex, free of cancellation near q = p, and linear as q nears 1.
-    It starts from a second-order expansion, so a fixed number of steps reaches rounding error.
+
+def kl_upper_series(mean: Array, shortfall: Array, budget: ArrayLike) -> Cubic:
+    """The Taylor series in x of `kl_upper_exponent` for the budget (1 + x) · `budget`.
+
+    It solves for z = ln((1 − p)/(1 − q)), in which the divergence (1 − p) z − p ln(q/p) is convex, free of
+    cancellation near q = p, and linear as q nears 1. Each step expands z in the divergence at the last guess,
+    and so raises the error to the fourth power. From a second-order start, two reach rounding error.
     """
     precision = jnp.finfo(mean.dtype)
     p = at_least(mean, precision.eps**2)
     rest = at_least(shortfall, precision.eps**2)
     budget = at_least(jnp.asarray(budget), (16 * precision.eps) ** 2)
-    # Divisions are slow, so these are kept out of the loop.
+    # Divisions are slow, so the steps share these.
     per_p = 1 / p
     per_rest = 1 / rest
+    per_budget = 1 / budget
 
-    def newton(_: Array, z: Array) -> Array:
-        gap = -rest * jnp.expm1(-z)
-        return z - (rest * z - p * jnp.log1p(gap * per_p) - budget) * (p + gap) / gap
+    def series_from(z: Array) -> Cubic:
+        decay = jnp.expm1(-z)
+        gap = -rest * decay
+        divergence = rest * z - p * jnp.log1p(gap * per_p)
+        # The derivatives of z in the divergence follow from dq/dz = 1 − q, and the first is q/(q − p).
+        per_gap = 1 / gap
+        odds = rest * (1 + decay) * per_gap
+        slope = budget * (1 + p * per_gap)
+        bend = budget * odds * p * per_gap
+        twist = bend * (slope * (1 + 2 * odds) + bend)
+        series = Cubic(z, slope, -0.5 * bend * slope, twist * slope * (1 / 6))
+        return series.about(1 - divergence * per_budget)
 
     start = jnp.sqrt(2 * budget * p * per_rest) + budget * (2 - p) * per_rest * (1 / 3)
-    steps = 2 if precision.bits == 32 else 4
-    exponent = jax.lax.fori_loop(0, steps, newton, start) + jnp.log1p(p / rest)
-    return jnp.where(shortfall <= 0, precision.max, exponent)
+    series = series_from(series_from(start).constant)
+    is_certain = shortfall <= 0
+    constant = jnp.where(is_certain, precision.max, series.constant + jnp.log1p(p * per_rest))
+    return Cubic(constant, *(jnp.where(is_certain, 0, coefficient) for coefficient in series[1:]))
