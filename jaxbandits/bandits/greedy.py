@@ -6,16 +6,17 @@ from typing import NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.bandits.index import ArmStatistics, IndexPolicy, Summary, no_terms
+from jaxbandits.bandits.index import IndexPolicy, Summary
 from jaxbandits.bandits.rates import log_horizon
 from jaxbandits.core.checks import NON_NEGATIVE, UNIT, FieldRange, Interval, is_traced
 from jaxbandits.core.learner import BanditLearner, Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.units import Signal
-from jaxbandits_kernels.solvers.numerics import rarely
+from jaxbandits_kernels.solvers.numerics import KahanSum, either, put, rarely, take
 from jaxbandits_kernels.solvers.samplers import random_argmax, uniform
-from jaxbandits_kernels.solvers.weighted_sampler import any_at, largest_at
+from jaxbandits_kernels.solvers.subsets import Subset, largest_at
+from jaxbandits_kernels.solvers.weighted_sampler import any_at
 
 
 class Uniform(BanditLearner):
@@ -50,6 +51,9 @@ class Uniform(BanditLearner):
 
     def update(self, state: Array, decision: Decision, feedback: Array, key: Array) -> Array:
         return state
+
+    def is_healthy(self, state: Array) -> Array:
+        return jnp.array(True)
 
 
 class EpsilonGreedy(IndexPolicy):
@@ -107,12 +111,15 @@ class EpsilonGreedy(IndexPolicy):
         # One draw decides whether to explore. Rescaled to [0, 1), it then chooses the arm.
         draw = uniform(key)
         tie_break = jnp.clip((draw - share) / (1 - share), 0, 1 - jnp.finfo(draw.dtype).epsneg)
-        arm = jnp.where(draw < share, any_at(draw / share, arms), largest_at(tie_break, means))
+        arm = jnp.where(draw < share, any_at(draw / share, arms), largest_at(lambda: tie_break, means))
         return Decision(arm, {"probabilities": probabilities})
 
 
 class CommitState(NamedTuple):
-    statistics: ArmStatistics
+    totals: KahanSum
+    # The passes over the arms that are complete, and the arms that the next has yet to pull.
+    passes: Array
+    waiting: Subset
     # The arm committed to; −1 until then.
     arm: Array
 
@@ -149,21 +156,29 @@ class ExploreThenCommit(BanditLearner):
         return self.with_defaults(pulls=math.ceil(cubed ** (1 / 3)))
 
     def init(self, problem: Problem, key: Array) -> CommitState:
-        return CommitState(ArmStatistics.empty(problem.actions, no_terms), jnp.int32(-1))
+        arms = problem.actions
+        return CommitState(KahanSum.zeros(arms), jnp.zeros(()), Subset.all_below(arms), jnp.int32(-1))
 
     def act(self, state: CommitState, context: None, key: Array) -> Decision:
-        def choose(_: tuple[Array, Array]) -> tuple[Array, Array]:
-            pulls = state.statistics.pulls.astype(float)
-            is_done = pulls.min() >= self.pulls
-            # At the moment of choice all arms have equal pulls, so totals rank them as means would.
-            return random_argmax(key, jnp.where(is_done, state.statistics.total.high, -pulls)), is_done
-
-        arm, is_done = rarely(state.arm < 0, choose, (state.arm, jnp.array(True)))
+        is_done = state.passes >= self.pulls
+        arm = rarely(~is_done, lambda _: state.waiting.index_at(uniform(key)), state.arm)
+        # All arms have equal pulls by then, so totals rank them as means would.
+        arm = rarely(is_done & (arm < 0), lambda _: random_argmax(key, state.totals.high), arm)
         return Decision(arm, {"committed": is_done})
 
     def update(self, state: CommitState, decision: Decision, feedback: Array, key: Array) -> CommitState:
-        statistics, _ = state.statistics.record(decision.action, feedback, no_terms)
-        return CommitState(statistics, jnp.where(decision.info["committed"], decision.action, -1))
+        arm = decision.action
+
+        def recorded(old: CommitState) -> CommitState:
+            waiting = old.waiting.without(arm)
+            return old._replace(
+                totals=put(old.totals, arm, take(old.totals, arm).plus(feedback)),
+                passes=jnp.where(waiting.is_empty, old.passes + 1, old.passes),
+                waiting=either(waiting.is_empty, Subset.all_below(len(old.totals.high)), waiting),
+            )
+
+        is_committed = decision.info["committed"]
+        return rarely(~is_committed, recorded, state._replace(arm=jnp.where(is_committed, arm, -1)))
 
     def is_healthy(self, state: CommitState) -> Array:
         """A total that is NaN gives no valid arm, which the engine reports."""

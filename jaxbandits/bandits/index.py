@@ -94,10 +94,6 @@ class ArmStatistics(NamedTuple):
         return ArmStatistics(self.pulls + times, self.total.plus(times * reward), squares)
 
 
-def no_terms(summary: Summary) -> None:
-    return None
-
-
 def mean_and_width(summary: Summary) -> tuple[Array, Array]:
     """The width is 1/√pulls, and infinite without pulls."""
     return summary.means, jax.lax.rsqrt(summary.pulls)

@@ -1,7 +1,6 @@
 """Thompson sampling."""
 
 import jax
-import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.bandits.index import IndexPolicy, Summary
@@ -9,8 +8,9 @@ from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.units import Signal
-from jaxbandits_kernels.solvers.numerics import at_least, rarely
-from jaxbandits_kernels.solvers.samplers import gamma_from_one_up, normal, random_argmax, uniform
+from jaxbandits_kernels.solvers.laws import BetaOdds
+from jaxbandits_kernels.solvers.numerics import at_least
+from jaxbandits_kernels.solvers.samplers import draw, normal, random_argmax, uniform
 
 
 class Thompson(IndexPolicy):
@@ -32,13 +32,12 @@ class Thompson(IndexPolicy):
         Agrawal and Goyal (2012), Analysis of Thompson sampling for the multi-armed bandit problem.
     """
 
-    def terms(self, summary: Summary) -> Array:
-        """The posterior's second parameter."""
-        return 1 + at_least(summary.pulls * summary.shortfalls, 0)
+    def terms(self, summary: Summary) -> BetaOdds:
+        failures = at_least(summary.pulls * summary.shortfalls, 0)
+        return BetaOdds.of(1 + summary.pulls * summary.means, 1 + failures)
 
     def index(self, summary: Summary, key: Array) -> Array:
-        wins, losses = gamma_from_one_up(key, jnp.stack([1 + summary.pulls * summary.means, summary.terms]))
-        return wins / losses
+        return draw(key, summary.terms)
 
     def indices(self, summary: Summary, key: Array) -> Array:
         """An arm not yet pulled has the prior, and does not come first."""
@@ -46,14 +45,8 @@ class Thompson(IndexPolicy):
 
     def choose(self, summary: Summary, key: Array) -> Decision:
         odds = self.indices(summary, key)
-
-        def break_tie(_: Array) -> Array:
-            # The draws never read this block of the key.
-            return random_argmax(jax.random.fold_in(key, 2**31 - 1), odds)
-
-        # Draws seldom tie, but a subclass's indices may, or be NaN.
-        is_unclear = (~(odds < odds.max())).sum(dtype=jnp.int32) > 1
-        return Decision(rarely(is_unclear, break_tie, jnp.argmax(odds).astype(jnp.int32)), {"odds": odds})
+        # The draws never read this block of the key.
+        return Decision(random_argmax(jax.random.fold_in(key, 2**31 - 1), odds), {"odds": odds})
 
     def counted(self, reward: Array, key: Array) -> Array:
         return (uniform(key) < reward).astype(float)

@@ -46,6 +46,23 @@ def test_indices_follow_the_paper(learner, index, precision):
     assert (expected[np.arange(HORIZON), run.actions] >= expected.max(1) - 1e-5).all()
 
 
+@pytest.mark.parametrize(
+    "learner",
+    [
+        bandits.KLUCB(),
+        pytest.param(bandits.KLUCB(scale=0, log_log=3), marks=pytest.mark.slow),
+        pytest.param(bandits.SlidingWindow(window=700), marks=pytest.mark.slow),
+        pytest.param(bandits.GLRKLUCB(exploration=0), marks=pytest.mark.slow),
+    ],
+    ids=repr,
+)
+def test_kl_ucb_plays_the_largest_index_long_after_solving_for_it(learner, precision):
+    pieces = [jb.envs.Bernoulli(rewards=means) for means in ([0.5, 0.5, 0.48, 0.1], [0.1, 0.1, 0.48, 0.5])]
+    run = history(learner, jb.envs.Piecewise(pieces, changes=[6000]), 10_000)
+    indices = run.info["indices"]
+    assert (indices[np.arange(10_000), run.actions] >= indices.max(1) - 4 * np.finfo(precision).eps).all()
+
+
 def test_thompson_follows_the_paper(arms):
     expected = literal.thompson_regrets(arms.rewards, 100, 20_000, np.random.default_rng(0))
     actual = regrets(bandits.Thompson(), arms, 100, 20_000)

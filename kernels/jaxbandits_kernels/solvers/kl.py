@@ -5,6 +5,7 @@ A probability near 1 has lost the digits of its distance from 1, so that distanc
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -70,12 +71,13 @@ def kl_upper_series(mean: Array, shortfall: Array, budget: ArrayLike) -> Cubic:
     p = at_least(mean, precision.eps**2)
     rest = at_least(shortfall, precision.eps**2)
     budget = at_least(jnp.asarray(budget), (16 * precision.eps) ** 2)
-    # Divisions are slow, so the steps share these.
+    # Divisions are slow, so these are kept out of the loop.
     per_p = 1 / p
     per_rest = 1 / rest
     per_budget = 1 / budget
 
-    def series_from(z: Array) -> Cubic:
+    def improved(_: Array, guess: Cubic) -> Cubic:
+        z = guess.constant
         decay = jnp.expm1(-z)
         gap = -rest * decay
         divergence = rest * z - p * jnp.log1p(gap * per_p)
@@ -89,7 +91,7 @@ def kl_upper_series(mean: Array, shortfall: Array, budget: ArrayLike) -> Cubic:
         return series.about(1 - divergence * per_budget)
 
     start = jnp.sqrt(2 * budget * p * per_rest) + budget * (2 - p) * per_rest * (1 / 3)
-    series = series_from(series_from(start).constant)
+    series = jax.lax.fori_loop(0, 2, improved, Cubic(start, start, start, start))
     is_certain = shortfall <= 0
     constant = jnp.where(is_certain, precision.max, series.constant + jnp.log1p(p * per_rest))
     return Cubic(constant, *(jnp.where(is_certain, 0, coefficient) for coefficient in series[1:]))

@@ -10,13 +10,15 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxbandits_kernels.solvers.laws import BetaOdds, Gamma
 from jaxbandits_kernels.solvers.numerics import put, take
-from jaxbandits_kernels.solvers.weighted_sampler import WeightedSampler, largest_at
+from jaxbandits_kernels.solvers.subsets import largest_at
+from jaxbandits_kernels.solvers.weighted_sampler import WeightedSampler
 from jaxbandits_kernels.threefry import threefry
 
 Bits = tuple[Array, Array]
 
-# One pass of the Gamma sampler's rejection loop retries one entry of each group.
+# One pass of the rejection loop retries one entry of each group.
 _RETRY_GROUP = 32
 
 _jitted_threefry = jax.jit(threefry)
@@ -60,7 +62,7 @@ def categorical(key: Array, weights: Array) -> Array:
 
 def random_argmax(key: Array, values: Array) -> Array:
     """The index of the largest value, uniformly at random among ties; -1 if a value is NaN."""
-    return largest_at(uniform(key), values)
+    return largest_at(lambda: uniform(key), values)
 
 
 def _sine_and_cosine(angle: Array) -> tuple[Array, Array]:
@@ -97,54 +99,57 @@ def normal(key: Array, shape: Sequence[int] = ()) -> Array:
     return jnp.concatenate(pairs)[:size].reshape(shape)
 
 
-def _open_uniform(bits: Array) -> Array:
-    return (_top_bits(bits, 31) + 0.5) * 2.0**-31
+def draw(key: Array, laws: Gamma | BetaOdds) -> Array:
+    """One variate of each of an array of laws."""
+    shape = laws[0].shape
+    size = math.prod(shape)
+    groups = math.ceil(size / _RETRY_GROUP)
+    width = 2 * math.ceil(size / (2 * groups))
+
+    def in_groups(values: Array) -> Array:
+        return jnp.pad(values.ravel(), (0, groups * width - size)).reshape(groups, width)
+
+    rows = (jnp.arange(groups, dtype=jnp.uint32), jax.tree.map(in_groups, laws))
+    return jax.lax.map(lambda row: _draw_group(key, *row), rows).ravel()[:size].reshape(shape)
 
 
 class _Candidates(NamedTuple):
     # The next column of random bits that no draw has used.
     column: Array
-    ys: Array
-    levels: Array
-    in_doubt: Array
+    normals: Array
+    # The length of each candidate's interval, which is 0 once it is accepted.
+    lengths: Array
+    arrival: Array
 
 
-def gamma_from_one_up(key: Array, shapes: Array) -> Array:
-    """Gamma variates of unit scale, for shapes of at least 1, by Marsaglia and Tsang's method (2000).
+def _draw_group(key: Array, row: Array, laws: Gamma | BetaOdds) -> Array:
+    """Variates of an even number of laws, from this row of the key's bits.
 
-    With d = shape − 1/3 and y = normal/√(9d), the candidate d(1 + y)³ is accepted with probability
-    exp(3d (ln(1 + y) − y + y²/2 − y³/3)). Bounding that remainder by y⁴/(4 min(1, 1 + y)) settles
-    nearly all candidates without a logarithm, and a loop decides the rest one at a time.
+    Each candidate has an interval as long as the bound on its hazard h, and these are laid end to end. One
+    exponential variate then serves all: it rejects a candidate if it arrives in the first h of its interval.
+    It nearly always passes every interval. If not, a loop decides that candidate and starts again from it.
     """
-    size = shapes.size
-    groups = math.ceil(size / _RETRY_GROUP)
-    width = 2 * math.ceil(size / (2 * groups))
-    padded = jnp.pad(shapes.ravel().astype(float), (0, groups * width - size), constant_values=1)
 
-    def sample_group(group: Array, d: Array) -> Array:
-        def in_doubt(d: Array, y: Array, level: Array) -> Array:
-            return level * jnp.minimum(1, 1 + y) <= 0.75 * d * y**4
+    def exponential(column: ArrayLike) -> Array:
+        return -jnp.log1p(-uniform_from(random_bits(key, row, column)))
 
-        def decide_one(candidates: _Candidates) -> _Candidates:
-            column, ys, levels, doubtful = candidates
-            entry = jnp.argmax(doubtful).astype(jnp.int32)
-            own_d, y, level = take((d, ys, levels), entry)
-            accepted = jnp.log1p(-level) < 3 * own_d * (jnp.log1p(y) - y + y**2 / 2 - y**3 / 3)
-            new_y = normal_pair_from(random_bits(key, group, column))[0] * jax.lax.rsqrt(9 * own_d)
-            level = _open_uniform(random_bits(key, group, column + 1)[0])
-            new = (jnp.where(accepted, y, new_y), level, ~accepted & in_doubt(own_d, new_y, level))
-            return _Candidates(column + 2, *put((ys, levels, doubtful), entry, new))
+    def decide_one(candidates: _Candidates) -> _Candidates:
+        column, normals, lengths, arrival = candidates
+        is_passed = jnp.cumsum(lengths) <= arrival
+        entry = is_passed.sum(dtype=jnp.int32)
+        law, old = take((laws, normals), entry)
+        is_accepted = arrival - jnp.where(is_passed, lengths, 0).sum() >= law.hazard(old)
+        new = normal_pair_from(random_bits(key, row, column))[0]
+        normals = put(normals, entry, jnp.where(is_accepted, old, new))
+        length = jnp.where(is_accepted, 0, law.hazard_bound(new))
+        lengths = put(jnp.where(is_passed, 0, lengths), entry, length)
+        return _Candidates(column + 2, normals, lengths, exponential(column + 1))
 
-        columns = np.arange(width // 2)
-        ys = jnp.concatenate(normal_pair_from(random_bits(key, group, columns))) * jax.lax.rsqrt(9 * d)
-        levels = _open_uniform(jnp.concatenate(random_bits(key, group, columns + width // 2)))
-        start = _Candidates(jnp.uint32(width), ys, levels, in_doubt(d, ys, levels))
-        accepted = jax.lax.while_loop(lambda candidates: candidates.in_doubt.any(), decide_one, start)
-        return d * (1 + accepted.ys) ** 3
-
-    rows = (jnp.arange(groups, dtype=jnp.uint32), padded.reshape(groups, width) - 1 / 3)
-    draws = jax.lax.map(lambda row: sample_group(*row), rows)
-    return draws.ravel()[:size].reshape(shapes.shape)
+    pairs = len(laws[0]) // 2
+    normals = jnp.concatenate(normal_pair_from(random_bits(key, row, np.arange(pairs))))
+    start = _Candidates(jnp.uint32(pairs + 1), normals, laws.hazard_bound(normals), exponential(pairs))
+    accepted = jax.lax.while_loop(lambda each: each.arrival < each.lengths.sum(), decide_one, start)
+    return laws.value(accepted.normals)
 
 
 def log_gamma(key: Array, shapes: Array) -> Array:
@@ -153,7 +158,7 @@ def log_gamma(key: Array, shapes: Array) -> Array:
     # Gamma(a) has the law of Gamma(a + 1) U^(1/a). No group of the sampler reads this row.
     bits = random_bits(key, np.uint32(2**32 - 1), np.arange(shapes.size).reshape(shapes.shape))
     shrinkage = jnp.where(small, jnp.log1p(-uniform_from(bits)) / shapes, 0)
-    return jnp.log(gamma_from_one_up(key, jnp.where(small, shapes + 1, shapes))) + shrinkage
+    return jnp.log(draw(key, Gamma.of(jnp.where(small, shapes + 1, shapes)))) + shrinkage
 
 
 def beta(key: Array, a: ArrayLike, b: ArrayLike) -> Array:

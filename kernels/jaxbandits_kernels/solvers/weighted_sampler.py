@@ -12,13 +12,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits_kernels.solvers.numerics import put, stored, take
+from jaxbandits_kernels.solvers.numerics import put, take
 
 # Up to this length, searching every entry costs less than fetching a block.
 _MOST_IN_ONE_BLOCK = 64
-# Among more values than this, ties are marked in bit masks.
-_MOST_WITHOUT_MASKS = 16
-_MASK_BITS = 32
 
 
 class WeightedSampler(NamedTuple):
@@ -33,7 +30,7 @@ class WeightedSampler(NamedTuple):
             return cls(weights, None)
         # Computed once, and not again for each of their readers.
         weights = jax.lax.optimization_barrier(jnp.asarray(weights))
-        return cls(weights, _by_block(weights, _checked_sum, _block_size(weights)))
+        return cls(weights, by_block(weights, _checked_sum, _block_size(weights)))
 
     @property
     def total(self) -> Array:
@@ -55,14 +52,14 @@ class WeightedSampler(NamedTuple):
         is negative, NaN or infinite, or all are zero.
         """
         sums = self.weights if self.subtotals is None else self.subtotals
-        before, total = _running_sums(sums)
+        before, total = running_sums(sums)
         # A negative weight gives an index that is out of range.
         last = jnp.where(sums < 0, len(sums), _reached(sums, before, fraction * total)).max()
         is_valid = (total < jnp.inf) & (last >= 0) & (last < len(sums))
         index = last
         if self.subtotals is not None:
             first, row = _block(self.weights, last)
-            place = _reached(row, take(before, last) + _running_sums(row)[0], fraction * total).max()
+            place = _reached(row, take(before, last) + running_sums(row)[0], fraction * total).max()
             # A block may register although none of its entries does.
             index = first + jnp.where(place < 0, jnp.argmax(row).astype(jnp.int32), place)
         return jnp.where(is_valid, index, -1)
@@ -73,37 +70,7 @@ def any_at(fraction: ArrayLike, size: int) -> Array:
     return jnp.minimum(jnp.asarray(fraction * size).astype(jnp.int32), size - 1)
 
 
-def largest_at(fraction: ArrayLike, values: Array) -> Array:
-    """The index of the largest value, where the ties share [0, 1) evenly; -1 if a value is NaN."""
-    values = stored(values)
-    # XLA's maximum may skip NaN.
-    is_valid = ~jnp.isnan(values).any()
-    best = values.max()
-    if len(values) <= _MOST_WITHOUT_MASKS:
-        ties = jnp.cumsum((values == best).astype(float))
-        return jnp.where(is_valid, (ties <= fraction * ties[-1]).sum(dtype=jnp.int32), -1)
-
-    def mask_of_ties(rows: Array) -> Array:
-        bits = jnp.uint32(1) << jax.lax.broadcasted_iota(jnp.uint32, rows.shape, rows.ndim - 1)
-        return jnp.where(rows == best, bits, 0).sum(-1, dtype=jnp.uint32)
-
-    masks = _by_block(values, mask_of_ties, _MASK_BITS)
-    before, total = _running_sums(jax.lax.population_count(masks).astype(jnp.int32).astype(float))
-    block = (before <= fraction * total).sum(dtype=jnp.int32) - 1
-    mask, skipped = take((masks, before), block)
-    return jnp.where(is_valid, block * _MASK_BITS + _place_of_bit(mask, fraction * total - skipped), -1)
-
-
-def _place_of_bit(mask: Array, rank: Array) -> Array:
-    """The place of the set bit that has ⌊rank⌋ set bits below it, by bisection."""
-    place = jnp.uint32(0)
-    for width in (16, 8, 4, 2, 1):
-        below = jax.lax.population_count(mask << (_MASK_BITS - width - place))
-        place += jnp.where(below.astype(jnp.int32).astype(float) <= rank, jnp.uint32(width), 0)
-    return place.astype(jnp.int32)
-
-
-def _running_sums(weights: Array) -> tuple[Array, Array]:
+def running_sums(weights: Array) -> tuple[Array, Array]:
     """The sum before each entry, and that of all."""
     running = jnp.cumsum(weights)
     return jnp.concatenate([jnp.zeros(1, running.dtype), running[:-1]]), running[-1]
@@ -129,7 +96,7 @@ def _window(values: Array, start: ArrayLike, size: int) -> Array:
     return jax.lax.dynamic_slice(values, (start,), (size,), allow_negative_indices=False)
 
 
-def _by_block(values: Array, reduce: Callable[[Array], Array], size: int) -> Array:
+def by_block(values: Array, reduce: Callable[[Array], Array], size: int) -> Array:
     """`reduce` of each block of `size` values, of which the last may be shorter."""
     count, rest = divmod(len(values), size)
     parts = [_window(values, 0, count * size).reshape(count, size), _window(values, count * size, rest)[None]]

@@ -7,6 +7,7 @@ import scipy.stats
 
 from jaxbandits.envs.stochastic import Coins
 from jaxbandits_kernels.solvers import samplers
+from jaxbandits_kernels.solvers.laws import BetaOdds, Gamma
 from jaxbandits_kernels.threefry import threefry
 from tests.kernels.fusing import run_fused
 
@@ -94,11 +95,39 @@ def test_beta(precision):
     assert abs(np.corrcoef(values.T) - np.eye(5)).max() < 4.5 / len(values) ** 0.5
 
 
+def test_beta_odds(precision):
+    a, b = np.array([[1, 1], [1, 2], [2.5, 1], [3, 5], [1, 1e5], [1e5, 1], [5000, 3000]], float).T
+    odds = draws(lambda key: samplers.draw(key, BetaOdds.of(jnp.asarray(a), jnp.asarray(b))))
+    levels = scipy.stats.betaprime(a, b).cdf(odds)
+    for column in levels.T:
+        assert scipy.stats.kstest(column, "uniform").pvalue > SIGNIFICANCE
+        # Rejection shapes the tails, which that test hardly sees.
+        counts, _ = np.histogram(column, [0, 0.001, 0.01, 0.99, 0.999, 1])
+        assert scipy.stats.chisquare(counts, [200, 1800, 196_000, 1800, 200]).pvalue > SIGNIFICANCE
+    assert abs(np.corrcoef(levels.T) - np.eye(7)).max() < 4.5 / len(odds) ** 0.5
+
+
+def test_the_hazard_of_beta_odds_lies_between_zero_and_its_bound(float64):
+    shapes = np.append(np.linspace(1, 4, 13), np.geomspace(5, 1e6, 40))
+    reaches = np.concatenate(
+        [np.geomspace(1e-4, 0.1, 20), np.linspace(0.1, 0.9, 80), 1 - 0.1 ** np.arange(1, 7)]
+    )
+
+    @jax.jit
+    def hazards_and_bounds(a, b, reach):
+        laws = BetaOdds.of(a, b)
+        z = reach / jnp.where(reach > 0, laws.c2, laws.c1)
+        return laws.hazard(z), laws.hazard_bound(z), 1e-13 * (1 + z**2)
+
+    hazards, bounds, rounding = hazards_and_bounds(*np.meshgrid(shapes, shapes, np.append(reaches, -reaches)))
+    assert np.all(hazards >= -rounding) and np.all(hazards <= bounds + rounding)
+
+
 @pytest.mark.default_xla
 @pytest.mark.slow
 def test_gamma_in_several_groups_on_xla():
     shapes = jnp.tile(jnp.array([1, 1.5, 30]), 25)
-    values = jax.jit(jax.vmap(samplers.gamma_from_one_up, (0, None)))(
-        jax.random.split(jax.random.key(0), 4000), shapes
+    values = jax.jit(jax.vmap(samplers.draw, (0, None)))(
+        jax.random.split(jax.random.key(0), 4000), Gamma.of(shapes)
     )
     assert scipy.stats.kstest(scipy.stats.gamma(shapes).cdf(values).ravel(), "uniform").pvalue > SIGNIFICANCE

@@ -3,7 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxbandits_kernels.solvers.weighted_sampler import WeightedSampler, any_at, largest_at
+from jaxbandits_kernels.solvers.subsets import largest_at
+from jaxbandits_kernels.solvers.weighted_sampler import WeightedSampler, any_at
 from tests.kernels.fusing import run_fused
 
 # One block; whole blocks; and a short last block, with more blocks than are unrolled.
@@ -37,14 +38,18 @@ def test_ties_share_the_fractions(size):
     values = np.random.default_rng(size).integers(0, 3, size).astype("float32")
     values[-2:] = 2
     best = np.flatnonzero(values == 2)
-    for found in on_both_back_ends(lambda at: largest_at(at, jnp.asarray(values)), evenly_spread(len(best))):
+    for found in on_both_back_ends(
+        lambda at: largest_at(lambda: at, jnp.asarray(values)), evenly_spread(len(best))
+    ):
         np.testing.assert_array_equal(found, best)
 
 
 def test_a_bad_entry_in_any_block_gives_no_index():
     rows = np.where(np.eye(101, dtype=bool), np.array([np.nan, -0.5, np.inf])[:, None, None], 1)
     drawn = jax.jit(jax.vmap(lambda row: WeightedSampler.of(row).index_at(0.5)))(rows.reshape(-1, 101))
-    assert (drawn == -1).all() and (jax.jit(jax.vmap(lambda row: largest_at(0.5, row)))(rows[0]) == -1).all()
+    assert (drawn == -1).all() and (
+        jax.jit(jax.vmap(lambda row: largest_at(lambda: 0.5, row)))(rows[0]) == -1
+    ).all()
 
 
 def test_a_tiny_weight_at_the_start_of_a_block_is_not_inflated():
