@@ -21,7 +21,7 @@ from jaxbandits.experts.leader import FollowTheLeader
 from jaxbandits.experts.msmwc import LOOSE_CAP, Presets, Shifting, adaptive_rates, optimistic_weights
 from jaxbandits.settings.olo import DomainProblem
 from jaxbandits.settings.predictions import Anchored, prediction_error
-from jaxbandits_kernels.solvers.simplex import ENTROPY, Point, entropy_point
+from jaxbandits_kernels.solvers.simplex import ENTROPY, Point
 
 
 class MasterState(NamedTuple):
@@ -56,7 +56,7 @@ class OverMembers(Shifting, kw_only=True):
     def init(self, problem: Problem, key: Array) -> Any:
         members = tuple(batch.init(batch_key) for batch, batch_key in self._with_keys(key))
         prior = (self.member_rates / self.member_rates.max()) ** 2
-        return MasterState(entropy_point(prior), members, self.empty_memory(problem.actions))
+        return MasterState(ENTROPY.point(prior), members, self.empty_memory(problem.actions))
 
     def act(self, state: Any, context: Array | None, key: Array) -> Decision:
         return self._mix(state, self.predict(state.memory, context), context, key)

@@ -18,7 +18,7 @@ from jaxbandits.core.units import Signal
 from jaxbandits.experts.hedge import check_prior
 from jaxbandits.settings.predictions import Predicting, prediction_error
 from jaxbandits_kernels.solvers.numerics import at_least, rarely
-from jaxbandits_kernels.solvers.simplex import ENTROPY, Point, entropy_point
+from jaxbandits_kernels.solvers.simplex import ENTROPY, Point
 
 Presets = Mapping[str, Mapping[str, Any]]
 # A cap that binds only while the errors are all but zero, so that the rates follow their size.
@@ -171,7 +171,7 @@ class MsMwC(Shifting, ExpertLearner):
 
     def init(self, problem: Problem, key: Array) -> MsMwCState:
         size = problem.actions
-        point = ENTROPY.uniform(size) if self.prior is None else entropy_point(self.prior)
+        point = ENTROPY.uniform(size) if self.prior is None else ENTROPY.point(self.prior)
         squared_errors = jnp.zeros(size) if self.eta is None else None
         level = Level(jnp.int32(0), jnp.zeros(())) if self.shift == "level" else None
         return MsMwCState(point, squared_errors, self.empty_memory(size), level)

@@ -124,7 +124,7 @@ def test_reverse_memory_grows_as_the_root_of_the_horizon(float64):
 def test_implicit_derivatives_of_the_solvers(regulariser, floor, float64):
     @jax.jit
     def step(x):
-        return jnp.concatenate(regulariser.step(regulariser.at(x[:4]), x[4:8], x[8:12], floor * x[12]))
+        return jnp.concatenate(regulariser.step(regulariser.point(x[:4]), x[4:8], x[8:12], floor * x[12]))
 
     x = jnp.array([0.4, 0.3, 0.15, 0.15, -1, 0.3, 9, 0.2, 0.5, 1, 2, 0.7, 1])
     assert (step(x)[2] == floor) == (floor > 0)

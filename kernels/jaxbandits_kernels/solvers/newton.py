@@ -1,14 +1,17 @@
 """Damped Newton steps on self-concordant functions, which need no line search and never leave the domain."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.linalg
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxbandits_kernels.solvers.arguments import as_floats, as_vector, check_shape, check_values, is_known
 from jaxbandits_kernels.solvers.linalg import Cholesky
 
 Derivatives = Callable[[Array], tuple[Array, Array]]
@@ -34,6 +37,12 @@ def stiffened(hessian: Array) -> Array:
     )
 
 
+def derivatives_of(function: Callable[[Array], Array], point: Array) -> tuple[Array, Array]:
+    """A function's gradient and Hessian at `point`, by automatic differentiation."""
+    gradient = jax.grad(function)
+    return gradient(point), jax.jacfwd(gradient)(point)
+
+
 def mirror_point(derivatives: Derivatives, dual: Array, start: Array) -> Array:
     """The minimiser of ψ(x) − ⟨dual, x⟩, from any `start` inside the domain of ψ; NaN if it is not found.
 
@@ -56,6 +65,80 @@ def mirror_point(derivatives: Derivatives, dual: Array, start: Array) -> Array:
         _Search(jnp.int32(0), jnp.array(jnp.inf, start.dtype), start),
     )
     return jnp.where(decrement < _QUADRATIC, point, jnp.nan)
+
+
+def barrier_step(
+    barrier: Callable[[Array], Array],
+    point: ArrayLike,
+    loss: ArrayLike,
+    rate: ArrayLike,
+    equalities: ArrayLike | None = None,
+) -> Array:
+    """The mirror step argmin ⟨x, loss⟩ + D(x, point)/rate, for the Bregman divergence D of `barrier`.
+
+    Derivatives come from the optimality conditions, and reach any array that `barrier` reads.
+
+    Args:
+        barrier: A self-concordant function from shape (d,) to a scalar, which is NaN or infinite outside
+            its domain. JAX differentiates it.
+        point: Of shape (d,), strictly inside the domain.
+        loss: Of shape (d,).
+        rate: A scalar.
+        equalities: A constant matrix A of shape (m, d). The step then keeps A x = A point. Its rows may be
+            dependent.
+
+    Returns:
+        x, of shape (d,). It is NaN if `point` lies outside the domain, or if the search fails.
+    """
+    point = as_vector("point", point)
+    loss = as_floats("loss", loss, point.shape)
+    check_values("rate", rate, lambda value: value >= 0, "be at least 0")
+    rate = as_floats("rate", rate, ())
+    first_value = barrier(point)
+    check_shape("The barrier's value", first_value, ())
+    basis = None if equalities is None else _free_directions(equalities, len(point))
+
+    def moved(shift: Array) -> Array:
+        return point + (shift if basis is None else basis @ shift)
+
+    dual = jax.grad(barrier)(point) - rate * loss
+
+    def objective(shift: Array) -> Array:
+        return barrier(moved(shift)) - dual @ moved(shift)
+
+    no_shift = jnp.zeros(len(point) if basis is None else basis.shape[1])
+    found = moved(_minimiser(objective, no_shift))
+    # The derivatives of a logarithm are finite outside its domain too, where a search may find a root.
+    return found * jnp.where(jnp.isfinite(first_value + barrier(found)), 1, jnp.nan)
+
+
+def _free_directions(equalities: ArrayLike, size: int) -> np.ndarray:
+    """Orthonormal columns that span the null space of `equalities`."""
+    if not is_known(equalities):
+        raise ValueError("equalities must be a constant, such as a NumPy array, but is traced.")
+    matrix = np.asarray(equalities, float)
+    if matrix.ndim != 2 or matrix.shape[1] != size:
+        raise ValueError(f"equalities must have shape (m, {size}), but has shape {matrix.shape}.")
+    basis = scipy.linalg.null_space(matrix)
+    if not basis.size:
+        raise ValueError("equalities leave no direction in which to step.")
+    return basis
+
+
+def _minimiser(objective: Callable[[Array], Array], start: Array) -> Array:
+    """The minimiser of a self-concordant function, to full precision and with implicit derivatives."""
+    derivatives = partial(derivatives_of, objective)
+    zero = jnp.zeros_like(start)
+
+    def search(_: Callable[[Array], Array], start: Array) -> Array:
+        # A second search squares the error of the first.
+        return jax.lax.fori_loop(0, 2, lambda _, point: mirror_point(derivatives, zero, point), start)
+
+    def solve(times_hessian: Callable[[Array], Array], vector: Array) -> Array:
+        # A triangular solve cannot be transposed for reverse mode, but the inverse can.
+        return Cholesky.of(jax.jacfwd(times_hessian)(zero)).inverse() @ vector
+
+    return jax.lax.custom_root(jax.grad(objective), start, search, solve)
 
 
 def shrunk_mirror_point(derivatives: Derivatives, dual: Array, start: Array, margin: ArrayLike) -> Array:

@@ -6,8 +6,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
+
+from jaxbandits_kernels.solvers.arguments import check_shape, is_known
 
 Tree = TypeVar("Tree")
 
@@ -42,20 +45,45 @@ class KahanSum(NamedTuple):
         return KahanSum(high, ((self.high - high[..., None]) + self.low).min(-1))
 
 
+def _indexable(rows: Any, index: ArrayLike) -> Array:
+    """`rows` as an array, after checking that `index` can name one of them."""
+    rows = jnp.asarray(rows)
+    if not rows.ndim:
+        raise ValueError("Only arrays have rows, but tree holds a scalar. A list counts as a tree.")
+    if isinstance(index, int | np.integer) and not 0 <= index < len(rows):
+        raise ValueError(f"index must be from 0 to {len(rows) - 1}, but is {index}.")
+    return rows
+
+
 def take(tree: Tree, index: ArrayLike) -> Tree:
-    """Row `index` of every array in `tree`. The index is clamped, and never counts from the end."""
-    return jax.tree.map(
-        lambda rows: jax.lax.dynamic_index_in_dim(rows, index, keepdims=False, allow_negative_indices=False),
-        tree,
-    )
+    """Row `index` of every array in the pytree `tree`: shape (n, ...) gives (...).
+
+    The index is one integer, which never counts from the end. Out of range, a Python integer is refused
+    and an array is clamped.
+    """
+    check_shape("index", index, ())
+
+    def row(rows: Any) -> Array:
+        rows = _indexable(rows, index)
+        return jax.lax.dynamic_index_in_dim(rows, index, keepdims=False, allow_negative_indices=False)
+
+    return jax.tree.map(row, tree)
 
 
 def put(tree: Tree, index: ArrayLike, new: Tree) -> Tree:
-    """`tree` with entry `index` of every vector replaced by the matching scalar of `new`."""
+    """`tree` with row `index` of every array replaced by the matching leaf of `new`.
 
-    def replace(vector: Array, value: Any) -> Array:
-        value = jnp.asarray(value, vector.dtype)
-        return jax.lax.dynamic_update_index_in_dim(vector, value, index, 0, allow_negative_indices=False)
+    The index is as in `take`. Each leaf is broadcast to the row's shape, and cast to its type.
+    """
+    check_shape("index", index, ())
+
+    def replace(rows: Any, value: Any) -> Array:
+        rows = _indexable(rows, index)
+        value = jnp.asarray(value)
+        if jnp.issubdtype(value.dtype, jnp.floating) and not jnp.issubdtype(rows.dtype, jnp.inexact):
+            raise ValueError(f"new holds a {value.dtype}, which an array of {rows.dtype} would truncate.")
+        row = jnp.broadcast_to(jnp.asarray(value, rows.dtype), rows.shape[1:])
+        return jax.lax.dynamic_update_index_in_dim(rows, row, index, 0, allow_negative_indices=False)
 
     return jax.tree.map(replace, tree, new)
 
@@ -89,37 +117,120 @@ def either(condition: ArrayLike, first: Tree, second: Tree) -> Tree:
 
 
 def rarely(condition: ArrayLike, step: Callable[[Tree], Tree], tree: Tree) -> Tree:
-    """`step(tree)` if `condition` holds, else `tree`.
+    """`step(tree)` if the scalar `condition` holds, else `tree`.
 
     Under `vmap` a `cond` runs both branches every time. This loop of zero or one trips runs
-    only when some run needs it.
+    only when some run needs it. `step` must return the structure, shapes and types of `tree`. It may read
+    other arrays, and derivatives reach those too.
     """
-    explicit, captured = jax.closure_convert(step, tree)
-    return _rarely(explicit, condition, tree, captured)
+    check_shape("condition", condition, ())
+    tree = jax.tree.map(jnp.asarray, tree)
+    explicit, captured = _with_explicit_inputs(lambda old: _like(old, step(old)), tree)
+    if is_known(condition):
+        return explicit(tree, *captured) if condition else tree
+    return _rarely(explicit, jnp.asarray(condition, bool), tree, captured)
+
+
+def _like(old: Tree, new: Tree) -> Tree:
+    """A step's result `new` in the types of its argument `old`, if nothing is lost by that."""
+    structure = jax.tree.structure(old)
+    if jax.tree.structure(new) != structure:
+        raise ValueError(f"step must return {structure}, as it is given, not {jax.tree.structure(new)}.")
+
+    def cast(before: Array, after: Any) -> Array:
+        after = jnp.asarray(after)
+        fits = after.dtype == before.dtype or jnp.result_type(before, after) == before.dtype
+        if after.shape != before.shape or not fits:
+            raise ValueError(
+                f"step must keep each shape and type, but turns {before.dtype}{list(before.shape)} into "
+                f"{after.dtype}{list(after.shape)}."
+            )
+        return jnp.asarray(after, before.dtype)
+
+    return jax.tree.map(cast, old, new)
+
+
+def _with_explicit_inputs(
+    step: Callable[[Tree], Tree], tree: Tree
+) -> tuple[Callable[..., Tree], list[Array]]:
+    """`step` as a function of `tree` and of the traced arrays that it reads, and those arrays.
+
+    `jax.closure_convert` leaves integers and keys in the closure, where a later derivative cannot read them.
+    """
+    traced = jax.make_jaxpr(step)(tree)
+    known = [value if is_known(value) else None for value in traced.consts]
+
+    def explicit(tree: Tree, *captured: Array) -> Tree:
+        remaining = iter(captured)
+        constants = [next(remaining) if value is None else value for value in known]
+        leaves, structure = jax.tree.flatten(tree)
+        return jax.tree.unflatten(structure, jax.core.eval_jaxpr(traced.jaxpr, constants, *leaves))
+
+    return explicit, [value for value in traced.consts if not is_known(value)]
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _rarely(step: Callable[..., Tree], condition: ArrayLike, tree: Tree, captured: list[Array]) -> Tree:
     def once(carry: tuple[Any, Tree]) -> tuple[Any, Tree]:
-        if runs_are_lanes.value:
-            return jnp.zeros((), bool), step(carry[1], *captured)
-        traced, shapes = jax.make_jaxpr(step, return_shape=True)(carry[1], *captured)
-        # Tied to the flag, or XLA would hoist the step out of the loop and compute it in every round.
-        _, constants, inputs = jax.lax.optimization_barrier((carry[0], traced.consts, (carry[1], captured)))
-        results = jax.core.eval_jaxpr(traced.jaxpr, constants, *jax.tree.leaves(inputs))
-        return jnp.zeros((), bool), jax.tree.unflatten(jax.tree.structure(shapes), results)
+        flag, old = carry
+        inputs = (old, *captured)
+        if not runs_are_lanes.value:
+            # Tied to the flag, or XLA would hoist the step out of the loop and compute it in every round.
+            _, inputs = jax.lax.optimization_barrier((flag, inputs))
+        return jnp.zeros((), bool), step(*inputs)
 
     return jax.lax.while_loop(lambda carry: carry[0], once, (condition, tree))[1]
 
 
-@_rarely.defjvp
+@partial(_rarely.defjvp, symbolic_zeros=True)
 def _differentiate_as_a_branch(step: Callable[..., Any], primals: Any, tangents: Any) -> Any:
     """Reverse mode cannot go through a `while_loop`."""
 
-    def branch(tree: Any, captured: list[Array]) -> Any:
-        return jax.lax.cond(primals[0], lambda: step(tree, *captured), lambda: tree)
+    condition = primals[0]
 
-    return jax.jvp(branch, primals[1:], tangents[1:])
+    def if_due(value: Array) -> Array:
+        """Stops the derivative in a run that skips the step, where it may be NaN."""
+        return jnp.where(condition, value, jax.lax.stop_gradient(value))
+
+    def branch(tree: Any, captured: list[Array]) -> Any:
+        if runs_are_lanes.value:
+            return jax.lax.cond(condition, lambda: step(tree, *captured), lambda: tree)
+
+        def stepped() -> Any:
+            inputs = jax.tree.map(if_due, (tree, *captured))
+            return either(condition, step(*inputs), tree)
+
+        # JAX cannot transpose a `cond` of tangents whose condition differs within a batch.
+        return jax.lax.cond(_in_any_run(condition), stepped, lambda: tree)
+
+    return _jvp_of_perturbed(branch, primals[1:], tangents[1:])
+
+
+def _jvp_of_perturbed(function: Callable[..., Any], primals: Any, tangents: Any) -> Any:
+    """`jax.jvp`, which spends no work on the leaves whose tangents are symbolic zeros."""
+    leaves, structure = jax.tree.flatten(primals)
+    perturbed = {
+        place: tangent
+        for place, tangent in enumerate(jax.tree.leaves(tangents))
+        if not isinstance(tangent, jax.custom_derivatives.SymbolicZero)
+    }
+
+    def of_perturbed(values: dict[int, Array]) -> Any:
+        merged = [values.get(place, leaf) for place, leaf in enumerate(leaves)]
+        return function(*jax.tree.unflatten(structure, merged))
+
+    return jax.jvp(of_perturbed, [{place: leaves[place] for place in perturbed}], [perturbed])
+
+
+@jax.custom_batching.custom_vmap
+def _in_any_run(condition: Array) -> Array:
+    """`condition`, or under `vmap` whether it holds anywhere in the batch."""
+    return condition
+
+
+@_in_any_run.def_vmap
+def _in_any_run_of_a_batch(size: int, is_batched: Any, conditions: Array) -> tuple[Array, bool]:
+    return _in_any_run(conditions.any()), False
 
 
 def in_batch(function: Callable[[Any], Any], tree: Any) -> Any:

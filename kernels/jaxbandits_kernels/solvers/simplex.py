@@ -1,8 +1,8 @@
-"""Mirror-descent steps on the simplex, with per-coordinate rates and an optional floor.
+"""Mirror-descent steps on the simplex, with a rate and an optional floor for each coordinate.
 
 For each regulariser here the step has the form
 
-    wᵢ = max(floor, link(xᵢ + ηᵢ (gᵢ + λ))),
+    wᵢ = max(floorᵢ, link(xᵢ + ηᵢ (gᵢ + λ))),
 
 where x is the dual image of the previous weights, g the loss, and λ makes the weights sum to one.
 One safeguarded Newton search for λ serves them all.
@@ -15,9 +15,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxbandits_kernels.solvers.arguments import as_floats, as_vector, check_size, check_values
 from jaxbandits_kernels.solvers.numerics import at_least, put, rarely, take
 
 # Each far-from-the-root iteration divides some weight by at least e, so this covers float64's range.
@@ -26,10 +28,20 @@ _MAX_ITERATIONS = 2000
 _LEAST_TOLERANCE = 1e-12
 # How far a dual value may lie below that of the weight 1. Every link is finite there, and above 1.5.
 _SLACK = 0.5
+# How far the floors' sum may exceed one by rounding.
+_FLOOR_ROUNDING = 1e-6
+
+NO_WEIGHT = 1e30
+"""The dual value of a weight that is zero for good. Unlike infinity, it has derivatives."""
 
 
 class Point(NamedTuple):
-    """A distribution and its dual image, which stays accurate where a weight underflows."""
+    """A distribution, as the regulariser that made it represents it. Use it with that regulariser alone.
+
+    Attributes:
+        weights: The probabilities w, of shape (K,).
+        dual: −ψ′(w), of shape (K,), which stays accurate where a weight underflows.
+    """
 
     weights: Array
     dual: Array
@@ -37,11 +49,41 @@ class Point(NamedTuple):
     @property
     def is_found(self) -> Array:
         """False if the search failed, which makes every weight NaN."""
-        return ~jnp.isnan(self.weights[0])
+        return ~jnp.isnan(self.weights[..., 0])
+
+
+def _checked_point(point: Point) -> Point:
+    if not isinstance(point, Point):
+        raise ValueError(
+            f"point must be a Point, but is a {type(point).__name__}. Make one with the regulariser's "
+            "uniform(size) or point(weights)."
+        )
+    weights = as_vector("point.weights", point.weights)
+    return Point(weights, as_floats("point.dual", point.dual, weights.shape))
+
+
+def _checked_rates(rates: ArrayLike, size: int) -> Array:
+    check_values("rates", rates, lambda values: values >= 0, "be at least 0")
+    return as_floats("rates", rates, (), (size,))
+
+
+def _checked_floor(floor: ArrayLike | None, size: int) -> Array | None:
+    if floor is None:
+        return None
+
+    def is_feasible(values: np.ndarray) -> bool:
+        return values.min() >= 0 and size * values.mean(dtype=float) <= 1 + _FLOOR_ROUNDING
+
+    array = as_floats("floor", floor, (), (size,))
+    check_values("floor", floor, is_feasible, f"be at least 0, and sum to at most 1 over {size} weights")
+    return array
 
 
 class Regulariser(ABC):
-    """A separable regulariser, given by the decreasing convex map from dual values to weights."""
+    """A separable regulariser Σ ψ(wᵢ)/ηᵢ, given by the decreasing convex map from −ψ′(w) to w.
+
+    Its methods take one point of K weights. `rates` η and `floor` are scalars, or have shape (K,).
+    """
 
     @abstractmethod
     def link(self, dual: Array) -> Array:
@@ -49,7 +91,7 @@ class Regulariser(ABC):
 
     @abstractmethod
     def dual_of(self, weights: ArrayLike) -> Array:
-        """The inverse of `link`."""
+        """The dual values −ψ′(w) of these weights, elementwise. It is the inverse of `link`."""
 
     @abstractmethod
     def steepness(self, point: Point) -> Array:
@@ -66,56 +108,92 @@ class Regulariser(ABC):
         """`link` of the bounded `dual`, given its value at dual values that are usually close."""
         return self.link(self._bounded(dual))
 
-    def at(self, weights: Array) -> Point:
+    def uniform(self, size: int) -> Point:
+        """The point whose `size` weights are equal."""
+        check_size(size)
+        weights = jnp.full(size, 1 / size, float)
         return Point(weights, self.dual_of(weights))
 
-    def uniform(self, size: int) -> Point:
-        return self.at(jnp.full(size, 1 / size))
+    def point(self, weights: ArrayLike) -> Point:
+        """The point in proportion to `weights`, of shape (K,). Only a floor lifts a weight of zero."""
+        array = as_vector("weights", weights)
+        check_values(
+            "weights", weights, lambda values: (values >= 0) & values.any(), "be at least 0, and not all 0"
+        )
+        # NaN stands in for a negative weight, so that a traced one is not taken for zero.
+        shares = array / jnp.where(array < 0, jnp.nan, array).sum()
+        is_zero = shares == 0
+        return Point(shares, jnp.where(is_zero, NO_WEIGHT, self.dual_of(jnp.where(is_zero, 1, shares))))
 
     def step(
         self,
         point: Point,
-        loss: Array,
+        loss: ArrayLike,
         rates: ArrayLike,
         floor: ArrayLike | None = None,
+        *,
         surplus: ArrayLike = 0.0,
     ) -> Point:
-        """argmin ⟨w, loss⟩ + D(w, point) over the simplex with every wᵢ ≥ floor.
+        """The mirror step: argmin ⟨w, loss⟩ + Σ D(wᵢ, pointᵢ)/ηᵢ over the simplex with every wᵢ ≥ floorᵢ.
 
-        If the point's weights sum to 1 + `surplus`, saying so shortens the search.
+        D is the Bregman divergence of ψ, and `loss` is finite, of shape (K,). If the point's weights sum to
+        1 + `surplus`, saying so shortens the search.
         """
+        point = _checked_point(point)
+        loss = as_floats("loss", loss, point.dual.shape)
+        rates = _checked_rates(rates, len(loss))
         sensitivity = self.steepness(point) * rates
         # The λ that is right to first order saves an iteration when the step is small.
         slope = at_least(sensitivity.sum(), jnp.finfo(loss.dtype).tiny)
         first_order = jax.lax.stop_gradient(((sensitivity * loss).sum() - surplus) / slope)
         return self.project(point.dual + rates * (loss - first_order), rates, floor)
 
-    def with_loss_at(self, point: Point, index: Array, loss: Array, rates: ArrayLike) -> tuple[Point, Array]:
+    def with_loss_at(
+        self, point: Point, index: ArrayLike, loss: ArrayLike, rates: ArrayLike
+    ) -> tuple[Point, Array]:
         """`point` after a loss on one coordinate, not yet normalised, and the weight that it has gained."""
+        point = _checked_point(point)
+        loss = as_floats("loss", loss, ())
+        rates = _checked_rates(rates, len(point.dual))
         old = take(point, index)
-        dual = old.dual + loss * (take(rates, index) if jnp.ndim(rates) else rates)
+        dual = old.dual + loss * (take(rates, index) if rates.ndim else rates)
         weight = self.link(self._bounded(dual))
         return put(point, index, Point(weight, dual)), weight - old.weights
 
     def step_at(
-        self, point: Point, index: Array, loss: Array, rates: ArrayLike, floor: ArrayLike | None = None
+        self,
+        point: Point,
+        index: ArrayLike,
+        loss: ArrayLike,
+        rates: ArrayLike,
+        floor: ArrayLike | None = None,
     ) -> Point:
-        """`step`, for a loss on one coordinate alone."""
-        return self.normalised(self.with_loss_at(point, index, loss, rates)[0], rates, floor)
+        """`step`, for a scalar `loss` on the coordinate `index` alone, as a bandit's estimate is."""
+        moved, _ = self.with_loss_at(point, index, loss, rates)
+        return self.normalised(moved, rates, floor)
 
-    def project(self, dual: Array, rates: ArrayLike, floor: ArrayLike | None = None) -> Point:
-        """The point at `dual + rates λ` whose floored weights sum to one.
+    def project(self, dual: ArrayLike, rates: ArrayLike = 1.0, floor: ArrayLike | None = None) -> Point:
+        """argmin Σ (wᵢ dualᵢ + ψ(wᵢ))/ηᵢ over the simplex with every wᵢ ≥ floorᵢ, for `dual` of shape (K,).
 
-        Rates must be positive and `floor` at most 1/size. The weights are NaN if the search fails,
-        as it does on NaN input. The search moves the dual values themselves rather than λ, so its
-        resolution improves as it closes in, however large the loss or unequal the rates.
-        Derivatives come from the optimality conditions, not from the search.
+        With `dual_of(v)` it is the Bregman projection of the positive vector v. With η L it is the
+        regularised leader on the cumulative losses L.
+
+        The weights are NaN if the search fails, as it does on NaN input. The search moves the dual values
+        themselves rather than λ, so its resolution improves as it closes in, however large the loss or
+        unequal the rates. Derivatives come from the optimality conditions, not from the search.
         """
+        dual = as_vector("dual", dual)
         return self.normalised(Point(self.link(self._bounded(dual)), dual), rates, floor)
 
     def normalised(self, point: Point, rates: ArrayLike, floor: ArrayLike | None = None) -> Point:
         """`project(point.dual)`, from a point whose weights are known."""
-        return _project(self, jax.lax.stop_gradient(point.weights), point.dual, rates, floor)
+        size = len(point.dual)
+        rates = _checked_rates(rates, size)
+        if not rates.ndim:
+            # One rate for all only rescales λ. Leaving it out saves work, and lets it be 0.
+            rates = jnp.ones_like(rates)
+        weights = jax.lax.stop_gradient(point.weights)
+        return _project(self, weights, point.dual, rates, _checked_floor(floor, size))
 
     def _bounded(self, dual: Array) -> Array:
         return at_least(dual, self.dual_of(jnp.ones((), dual.dtype)) - _SLACK)
@@ -188,7 +266,9 @@ def _sum_times_rates(terms: Array, rates: ArrayLike) -> Array:
     return (terms * rates).sum() if jnp.ndim(rates) else terms.sum() * rates
 
 
+# Jitted, or each eager call would compile the search again.
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
+@partial(jax.jit, static_argnums=0)
 def _project(
     regulariser: Regulariser, weights: Array, dual: Array, rates: ArrayLike, floor: ArrayLike | None
 ) -> Point:
@@ -201,21 +281,33 @@ def _differentiate_projection(regulariser: Regulariser, primals: Any, tangents: 
     _, dual, rates, floor = primals
     _, d_dual, d_rates, d_floor = tangents
     point = _project(regulariser, *primals)
-    is_free = jnp.ones(dual.shape, bool) if floor is None else point.dual < regulariser.dual_of(floor)
+    is_free = jnp.ones(dual.shape, bool) if floor is None else (point.weights > floor) | (floor <= 0)
     d_floor = 0.0 if floor is None else d_floor
     steepness = regulariser.steepness(point)
     free = jnp.where(is_free, steepness, 0)
     slope = (free * rates).sum()
-    inverse_slope = jnp.where(slope > 0, 1 / slope, 0)
+    inverse_slope = 1 / jnp.where(slope > 0, slope, jnp.inf)
     push = d_dual + d_rates * ((free * (point.dual - dual)).sum() * inverse_slope)
     d_multiplier = (jnp.where(is_free, 0, d_floor) - free * push).sum() * inverse_slope
     d_free = push + rates * d_multiplier
-    d_floored = d_floor * jnp.where(is_free, 0, -1 / steepness)
+    d_floored = d_floor * (-1 / jnp.where(is_free, jnp.inf, steepness))
     return point, Point(jnp.where(is_free, -free * d_free, d_floor), jnp.where(is_free, d_free, d_floored))
 
 
 class _Entropy(Regulariser):
-    """Σ wᵢ ln wᵢ / ηᵢ. Dual values are −ln wᵢ."""
+    """ψ(w) = w ln w − w. Dual values are −ln w."""
+
+    def step_at(
+        self,
+        point: Point,
+        index: ArrayLike,
+        loss: ArrayLike,
+        rates: ArrayLike,
+        floor: ArrayLike | None = None,
+    ) -> Point:
+        moved, _ = self.with_loss_at(point, index, loss, rates)
+        # `link_near` multiplies the old weights, so one that had underflowed would never come back.
+        return self.project(moved.dual, rates, floor)
 
     def link(self, dual: Array) -> Array:
         return jnp.exp(-dual)
@@ -227,7 +319,7 @@ class _Entropy(Regulariser):
         return rarely(is_far, lambda _: self.link(self._bounded(dual)), series)
 
     def dual_of(self, weights: ArrayLike) -> Array:
-        return -jnp.log(weights)
+        return -jnp.log(jnp.asarray(weights, float))
 
     def steepness(self, point: Point) -> Array:
         return point.weights
@@ -253,7 +345,7 @@ class _Power(Regulariser):
         return (1 / dual) ** self._power
 
     def dual_of(self, weights: ArrayLike) -> Array:
-        return 1 / self._root(weights)
+        return 1 / self._root(jnp.asarray(weights, float))
 
     def steepness(self, point: Point) -> Array:
         return 2 * point.weights**2 * point.dual if self.squared else point.weights**2
@@ -274,18 +366,8 @@ class _Power(Regulariser):
 
 
 ENTROPY: Regulariser = _Entropy()
-"""Weighted entropy, Σ wᵢ ln wᵢ / ηᵢ."""
-NO_WEIGHT = 1e30
-"""The entropy's dual value of a weight that is zero for good. Unlike infinity, it has derivatives."""
+"""The negative entropy, ψ(w) = w ln w − w."""
 LOG_BARRIER: Regulariser = _Power(squared=False)
-"""The log barrier, −Σ ln wᵢ / ηᵢ."""
+"""The log barrier, ψ(w) = −ln w."""
 TSALLIS: Regulariser = _Power(squared=True)
-"""Tsallis entropy of order 1/2, −Σ 2 √wᵢ / ηᵢ."""
-
-
-def entropy_point(prior: Array) -> Point:
-    """The point with weights in proportion to `prior`, which may hold zeros."""
-    weights = prior / prior.sum()
-    is_positive = prior > 0
-    dual = ENTROPY.dual_of(jnp.where(is_positive, weights, 1))
-    return Point(weights, jnp.where(is_positive, dual, NO_WEIGHT))
+"""The negative Tsallis entropy of order 1/2, ψ(w) = −2 √w."""

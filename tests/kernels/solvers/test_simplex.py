@@ -49,7 +49,9 @@ def extreme_problems(count, size, dtype):
 @cache
 def stepper(name, floor):
     regulariser = REGULARISERS[name][0]
-    return lambda weights, loss, rates: regulariser.step(regulariser.at(weights), loss, rates, floor).weights
+    return lambda weights, loss, rates: (
+        regulariser.step(regulariser.point(weights), loss, rates, floor).weights
+    )
 
 
 @pytest.mark.parametrize("floor", [pytest.param(None, marks=pytest.mark.slow), 0.05])
@@ -96,7 +98,7 @@ def test_a_step_on_one_coordinate_is_a_step(name, float64):
     regulariser, (weights, loss, rates) = REGULARISERS[name][0], extreme_problems(1000, 4, "float64")
 
     def at_one(weights, loss, rates):
-        return regulariser.step_at(regulariser.at(weights), 2, loss[2], rates).weights
+        return regulariser.step_at(regulariser.point(weights), 2, loss[2], rates).weights
 
     loss *= np.arange(4) == 2
     for own_rates in (rates, rates[:, 0]):
@@ -119,7 +121,7 @@ def test_every_valid_input_converges(name, size, precision):
     @jax.jit
     @partial(jax.vmap, in_axes=(0, 0, 0, None))
     def step(weights, loss, rates, floor):
-        return regulariser.step(regulariser.at(weights), loss, rates, floor).weights
+        return regulariser.step(regulariser.point(weights), loss, rates, floor).weights
 
     for floor, own_rates in ((None, rates), (None, rates[:, 0]), (0.5 / size, rates), (1 / size, rates)):
         new = np.asarray(step(weights, loss, own_rates, floor))
