@@ -173,11 +173,12 @@ class Fourier(jb.bandits.Uniform):
 
 @pytest.mark.parametrize(
     ("learner", "backend", "reason"),
-    [(Sine(), "fused", "has no sin"), (Fourier(), "xla", "not supported")],
+    [(Sine(), "fused", "takes at most"), (Fourier(), "xla", "not supported")],
     ids=repr,
 )
 @pytest.mark.slow
-def test_what_the_driver_cannot_play_takes_one_path_at_every_size(learner, backend, reason, gpu):
+def test_what_the_driver_cannot_play_takes_one_path_at_every_size(learner, backend, reason, gpu, monkeypatch):
+    monkeypatch.setattr("jaxbandits_kernels.fused.ptx._MAX_ARRAYS", 1)
     small, large = (jb.simulate(learner, ARMS, 2000, runs, threads=1).data for runs in (1, 5000))
     assert small["backend"] == large["backend"] == backend
     assert reason in large["backend_reason"].item() and not gpu.launches

@@ -62,7 +62,7 @@ def test_inline_functions_against_higher_precision(name, precision):
     assert abs(run_fused(getattr(lax, name), x) / exact - 1).max() < 3 * np.finfo(precision).eps
 
 
-def test_functions_from_the_c_library(precision):
+def test_other_functions_of_one_float(precision):
     names = "sin cos tan asin acos atan sinh cosh asinh acosh atanh cbrt erf erfc lgamma"
     values = np.array([0.25, 0.5, -0.7, 1, 2.5, 7, np.inf, np.nan], precision)
     assert_like_jax(lambda x: (on_all(names)(x), lax.exp2(x), jnp.log2(x)), values, ulps=32, atol=16)

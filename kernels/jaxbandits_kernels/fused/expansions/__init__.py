@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.extend.core import jaxpr_as_fun
 
-from jaxbandits_kernels.fused.expansions import linalg, sorting
+from jaxbandits_kernels.fused.expansions import convolution, iterated, linalg, sorting
 from jaxbandits_kernels.fused.ir import NotFusable
 from jaxbandits_kernels.solvers.numerics import runs_are_lanes
 from jaxbandits_kernels.solvers.samplers import log_gamma
@@ -30,7 +30,12 @@ def _portable_branch(_: jax.Array, *operands: jax.Array, branches: Any, branches
     raise NotFusable("a platform-dependent function has neither a default branch nor one for the CPU")
 
 
-_EXPANDERS: dict[str, Callable[..., Any]] = {"random_gamma": _random_gamma, **linalg.EXPANDERS}
+_EXPANDERS: dict[str, Callable[..., Any]] = {
+    "random_gamma": _random_gamma,
+    "conv_general_dilated": convolution.convolve,
+    **linalg.EXPANDERS,
+    **iterated.EXPANDERS,
+}
 
 
 def _expander(equation: Any) -> Callable[..., Any] | None:
@@ -39,6 +44,8 @@ def _expander(equation: Any) -> Callable[..., Any] | None:
         return equation.primitive.to_lojax
     if name == "cond" and equation.params.get("branches_platforms"):
         return _portable_branch
+    if name == "rem" and equation.outvars[0].aval.dtype.kind == "f":
+        return iterated.float_remainder
     if name in sorting.EXPANDERS and equation.invars[0].aval.size > sorting.LARGEST_NETWORK:
         return sorting.EXPANDERS[name]
     return _EXPANDERS.get(name)

@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 from jax import lax
 
-from jaxbandits_kernels.fused import arithmetic, transcendental
-from jaxbandits_kernels.fused.arithmetic import convert, from_c_library, total_order
+from jaxbandits_kernels.fused import arithmetic, floats, special, transcendental, trigonometric
+from jaxbandits_kernels.fused.arithmetic import convert, total_order
 from jaxbandits_kernels.fused.arrays import map_elements
 from jaxbandits_kernels.fused.interpreter import Interpreter, rule
-from jaxbandits_kernels.fused.ir import BOOL, FLOAT32, NotFusable, Value, select
+from jaxbandits_kernels.fused.ir import BOOL, FLOAT64, NotFusable, Value, select
 from jaxbandits_kernels.fused.program import Step
 
 
@@ -24,16 +24,12 @@ def _power(x: Value, y: Value) -> Value:
     y = convert(y, x.dtype)
     if y.constant is not None and y.constant in range(-4, 5):
         return arithmetic.integer_power(x, int(y.constant))
-    if x.dtype == FLOAT32:
-        return transcendental.float32_power(x, y)
-    if y.constant in (0.5, -0.5):
+    if y.constant in (0.5, -0.5) and x.dtype == FLOAT64:
         # Unlike a square root, a power of −0 or −∞ is positive.
         root = select(x.equals(-np.inf), np.inf, arithmetic.absolute(x.code.intrinsic("sqrt", x)))
         return root if y.constant > 0 else 1 / root
-    return from_c_library("pow", x, y)
+    return transcendental.power(x, y)
 
-
-_FROM_C = "sin cos tan asin acos atan atan2 sinh cosh asinh acosh atanh cbrt erf erfc lgamma"
 
 _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "add": operator.add,
@@ -41,6 +37,7 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "sub": operator.sub,
     "div": arithmetic.divide,
     "rem": arithmetic.remainder,
+    "partial_remainder": floats.partial_remainder,
     "neg": operator.neg,
     "abs": arithmetic.absolute,
     "sign": arithmetic.sign,
@@ -81,8 +78,25 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "log1p": transcendental.log1p,
     "logistic": lambda x: 1 / (1 + transcendental.exp(-x)),
     "tanh": transcendental.tanh,
-    "erf_inv": transcendental.erf_inv,
-} | {name: partial(from_c_library, name) for name in _FROM_C.split()}
+    "sinh": transcendental.sinh,
+    "cosh": transcendental.cosh,
+    "asinh": transcendental.asinh,
+    "acosh": transcendental.acosh,
+    "atanh": transcendental.atanh,
+    "cbrt": transcendental.cbrt,
+    "sin": trigonometric.sin,
+    "cos": trigonometric.cos,
+    "tan": trigonometric.tan,
+    "asin": trigonometric.asin,
+    "acos": trigonometric.acos,
+    "atan": trigonometric.atan,
+    "atan2": trigonometric.atan2,
+    "erf": special.erf,
+    "erfc": special.erfc,
+    "erf_inv": special.erf_inv,
+    "lgamma": special.lgamma,
+    "digamma": special.digamma,
+}
 
 
 PRIMITIVES = [
