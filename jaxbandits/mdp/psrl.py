@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxbandits.core.checks import FINITE, POSITIVE
@@ -13,11 +14,43 @@ from jaxbandits.core.problem import Episode, Problem
 from jaxbandits.core.units import Signal
 from jaxbandits.mdp.base import PolicyLearner
 from jaxbandits.mdp.tables import add_along_episode, greedy
-from jaxbandits.settings.episodic import EpisodicProblem, optimal_q
+from jaxbandits.settings.episodic import EpisodicProblem, int32_range, optimal_q
 from jaxbandits.settings.transitions import TransitionTable
 from jaxbandits_kernels.solvers import samplers
+from jaxbandits_kernels.solvers.numerics import in_batch, stored
 
 _LEAST_VARIANCE = 1e-8
+_LEAST_EXPONENT = 1e-30
+# This keeps a draw from the heavy tail of a very weak prior finite.
+_LARGEST_EXPONENT = 60
+
+
+def _dirichlet(key: Array, shapes: Array, is_allowed: Array) -> Array:
+    """Dirichlet variates along the last axis, over the entries that are allowed."""
+    for_gammas, for_factors = jax.random.split(key)
+    size = shapes.shape[-1]
+    boosted = jnp.where(shapes < 1, shapes + 1, shapes)
+    gammas = samplers.draw(for_gammas, samplers.Gamma.of(boosted))
+
+    def normalise(row: tuple[Array, ...]) -> Array:
+        number, shapes, gammas, is_allowed = row
+        words = samplers.random_bits(for_factors, number, np.arange((size + 1) // 2))
+        uniforms = ((jnp.concatenate(words)[:size] >> 1).astype(jnp.int32).astype(float) + 0.5) * 2.0**-31
+        # Gamma(a) has the law of Gamma(a + 1) U^(1/a). Those factors underflow unless the largest is made 1.
+        logs = stored(jnp.where(is_allowed, jnp.where(shapes < 1, jnp.log(uniforms) / shapes, 0), -jnp.inf))
+        weights = gammas * jnp.exp(logs - logs.max())
+        return weights * (1 / weights.sum())
+
+    rows = (each.reshape(-1, size) for each in jnp.broadcast_arrays(shapes, gammas, is_allowed))
+    return in_batch(normalise, (int32_range(shapes.size // size), *rows)).reshape(shapes.shape)
+
+
+def _student(key: Array, freedom: Array) -> Array:
+    """Student's t variates, by stretching the radius of a pair of normals, which needs no rejection."""
+    bits = samplers.random_bits(key, 0, np.arange(freedom.size).reshape(freedom.shape))
+    first, second = samplers.normal_pair_from(bits)
+    exponent = ((first**2 + second**2) / freedom).clip(_LEAST_EXPONENT, _LARGEST_EXPONENT)
+    return first * jnp.sqrt(jnp.expm1(exponent) / exponent)
 
 
 class PSRLState(NamedTuple):
@@ -86,16 +119,14 @@ class PSRL(PolicyLearner):
         )
 
     def draw(self, state: PSRLState, key: Array) -> tuple[Array, Array]:
-        """Transitions and mean rewards from the posterior."""
-        for_transitions, for_precisions, for_means = jax.random.split(key, 3)
-        logs = samplers.log_gamma(for_transitions, state.transitions.astype(float) + self.concentration)
-        transitions = jax.nn.softmax(jnp.where(state.successors[: len(logs), None, None], logs, -jnp.inf))
+        """Transitions and mean rewards from the posterior. A last stage needs no transitions."""
+        for_transitions, for_means = jax.random.split(key)
+        stages = max(1, len(state.transitions) - 1)
+        shapes = state.transitions[:stages].astype(float) + self.concentration
+        transitions = _dirichlet(for_transitions, shapes, state.successors[:stages, None, None])
         weight = state.transitions.sum(-1).astype(float) + self.prior_count
         scatter = self.prior_count * self.prior_variance + (state.squares - state.sums**2 / weight).clip(0)
-        # The floor keeps a draw from the heavy tail of a very weak prior finite.
-        log_gammas = samplers.log_gamma(for_precisions, weight / 2).clip(-60)
-        spread = jnp.sqrt(scatter / (2 * weight)) * jnp.exp(-log_gammas / 2)
-        means = self.prior_mean + state.sums / weight + spread * samplers.normal(for_means, weight.shape)
+        means = self.prior_mean + (state.sums + jnp.sqrt(scatter) * _student(for_means, weight)) / weight
         return transitions, means.clip(0, 1) if self.clip else means
 
     def act(self, state: PSRLState, context: Array, key: Array) -> Decision:
