@@ -212,14 +212,19 @@ class GLMUCB(RidgeLearner, kw_only=True):
         penalty = self.action_set.precision * self._least_slope
         tolerance = jnp.finfo(start.dtype).eps ** 0.25
 
-        def propose(trial: Array, scores: Array, error: Array) -> tuple[Array, Array]:
+        def newton_step(weights: Array, gradient: Array, error: Array) -> Array:
+            if state.history is None:
+                return Cholesky.of(gram(points, weights) + penalty * jnp.eye(len(root))).solve(gradient)
+            # Per-round sets are not whitened. Where Λ = I, their units cannot spoil the step.
+            curvature = gram(points @ root.T, weights) + penalty * gram(root.T)
+            return Cholesky.of(curvature).solve(error) @ root
+
+        def propose(trial: Array, scores: Array, gradient: Array, error: Array) -> tuple[Array, Array]:
             """The length of the step from `trial`, and its end."""
             weights = state.counts * link.slope(scores)
             if self.norm is None:
-                # Newton's step is found where Λ = I, so that the actions' units cannot spoil it.
                 weights = jnp.maximum(weights, _LEAST_SLOPE * state.counts)
-                curvature = gram(points @ root.T, weights) + penalty * gram(root.T)
-                return jnp.sqrt(error @ error), trial - Cholesky.of(curvature).solve(error) @ root
+                return jnp.sqrt(error @ error), trial - newton_step(weights, gradient, error)
             jacobian = penalty * root + root @ gram(points, weights)
             linear = (jacobian @ trial - error) @ jacobian
             proposal = quadratic.minimise(None, None, gram(jacobian), linear, jnp.asarray(self.norm))
@@ -228,13 +233,16 @@ class GLMUCB(RidgeLearner, kw_only=True):
         def refine(search: _Search) -> _Search:
             steps, step_length, least_error, best, trial = search
             scores = points @ trial
-            error = root @ (penalty * trial + (state.counts * link(scores)) @ points - state.total)
+            gradient = penalty * trial + (state.counts * link(scores)) @ points - state.total
+            error = root @ gradient
             squared_error = error @ error
             # A step that made things worse is halved. An error as small as the last step leaves needs none.
             is_better = squared_error <= least_error
             is_exact = squared_error <= tolerance**4
             no_step = (jnp.zeros_like(step_length), trial)
-            length, proposal = rarely(is_better & ~is_exact, lambda _: propose(trial, scores, error), no_step)
+            length, proposal = rarely(
+                is_better & ~is_exact, lambda _: propose(trial, scores, gradient, error), no_step
+            )
             return _Search(
                 steps + 1,
                 jnp.where(is_better, length, step_length / 2),

@@ -23,6 +23,15 @@ class VOFULState(NamedTuple):
     rounds: Array
     # For each candidate and test, Σ clip · residual.
     sums: Array
+    # Each candidate's largest sum in size, which the pass that updates them finds.
+    violations: Array
+
+
+class _Tables(NamedTuple):
+    """For each action of a fixed set, its product with each candidate, and its clipped one with each test."""
+
+    values: np.ndarray
+    clipped: np.ndarray
 
 
 class VOFUL(ClippedTests, TakesCentredLosses, LinearLearner, kw_only=True):
@@ -69,6 +78,7 @@ class VOFUL(ClippedTests, TakesCentredLosses, LinearLearner, kw_only=True):
     candidates: np.ndarray = derived()
     intercept: float = derived()
     tests: np.ndarray = derived()
+    tables: _Tables | None = derived()
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
         "practical": {"c": 0.4},
         "published": {"c": 200.0},
@@ -110,26 +120,37 @@ class VOFUL(ClippedTests, TakesCentredLosses, LinearLearner, kw_only=True):
             confidence = namespace(self.delta).log(size * problem.horizon / self.delta)
             learner = learner.with_defaults(log_factor=size * confidence)
         intercept = 0.5 + problem.middle_loss / width
-        learner = learner.rebuilt(candidates=candidates, intercept=intercept, tests=tests)
+        tables = None
+        if problem.vectors is not None:
+            # Unlike a matrix product, einsum rounds every row alike, so equal actions tie.
+            values = np.einsum("ad,cd->ac", problem.vectors, candidates)
+            tables = _Tables(values, (problem.vectors @ tests.T).clip(-1, 1))
+        learner = learner.rebuilt(candidates=candidates, intercept=intercept, tests=tests, tables=tables)
         return learner.with_log_factor(len(tests) * problem.horizon)
 
     def init(self, problem: Any, key: Array) -> VOFULState:
-        return VOFULState(jnp.int32(0), jnp.zeros((len(self.candidates), len(self.tests))))
+        count = len(self.candidates)
+        return VOFULState(jnp.int32(0), jnp.zeros((count, len(self.tests))), jnp.zeros(count))
 
     def act(self, state: VOFULState, context: Array, key: Array) -> Decision:
-        violations = abs(state.sums).max(1)
+        violations = state.violations
         threshold = self.threshold(state.rounds)
         least = violations.min()
         is_kept = violations <= jnp.maximum(threshold, least)
-        action = random_argmax(key, jnp.where(is_kept[None], context @ self.candidates.T, -jnp.inf).max(1))
+        values = context @ self.candidates.T if self.tables is None else self.tables.values
+        action = random_argmax(key, jnp.where(is_kept[None], values, -jnp.inf).max(1))
         info = {"survivors": is_kept, "is_empty": least > threshold, "vector": take(context, action)}
         return Decision(action, info)
 
     def update(self, state: VOFULState, decision: Decision, feedback: Array, key: Array) -> VOFULState:
         vector = decision.info["vector"]
         residuals = self.candidates @ vector - (feedback - self.intercept)
-        clipped = (self.tests @ vector).clip(-1, 1)
-        return VOFULState(state.rounds + 1, state.sums + jnp.outer(residuals, clipped))
+        if self.tables is None:
+            clipped = (self.tests @ vector).clip(-1, 1)
+        else:
+            clipped = jnp.take(self.tables.clipped, decision.action, axis=0, mode="clip")
+        sums = state.sums + jnp.outer(residuals, clipped)
+        return VOFULState(state.rounds + 1, sums, abs(sums).max(1))
 
     def is_healthy(self, state: VOFULState) -> Array:
         return jnp.isfinite(state.sums[0, 0])
