@@ -1,54 +1,56 @@
-"""Times every learner and every other entry, beside Numba, textbook JAX and other simulators.
+"""Times our learners beside Numba, NumPy and other simulators, and times every other entry.
 
-Prints Markdown tables and a verdict on each target. The exit status is 1 if a case failed. Run it on Linux,
-with nothing else going.
+Prints Markdown tables. The exit status is 1 if a case failed. Run it on Linux, with nothing else going.
 """
 
 import argparse
-import json
-import os
 import re
 import sys
 from pathlib import Path
-from typing import Any
 
 from benchmarks import report, runner
 from benchmarks.case import Case
-from benchmarks.cases import CASES, on_both_back_ends
-from benchmarks.measure import machine
+from benchmarks.cases import CASES
+from benchmarks.figures import Figures, MixedMachinesError, publish, published
+from benchmarks.instructions import ask_for_avx2
 from benchmarks.peers.catalogue import PEERS, install, installed
-from benchmarks.verdicts import failures
+from benchmarks.ratios import faults
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("-k", action="append", metavar="REGEX", help="only cases with such a name; merged into the JSON file")
+    add("-k", action="append", metavar="REGEX", help="only cases with such a name, as in -k ^few -k /Exp3/")
     add("--list", action="store_true", help="print the names of the cases")
     add("--out", type=Path, default=Path("cpu-figures.json"), help="the JSON file (default: %(default)s)")
+    add("--resume", action="store_true", help="skip the cases that the JSON file has without a fault")
     add("--report", action="store_true", help="measure nothing, and print the JSON file's figures")
-    add("--docs", action="store_true", help="write all of the JSON file's figures into docs/")
+    add(
+        "--docs", action="store_true", help="publish the JSON file's figures, and rewrite the tables in docs/"
+    )
     add("--jobs", type=int, default=2, help="how many one-core cases run at once (default: %(default)s)")
-    add("--xla", action="store_true", help="time both back ends in every case, not in a sample")
+    add(
+        "--limit", type=int, default=300, metavar="SECONDS", help="a longer case fails (default: %(default)s)"
+    )
+    add("--avx2", action="store_true", help="keep us and the rivals from using AVX-512")
     add("--peers", type=Path, default=Path(".venv-peers"), metavar="DIR", help="holds a venv for each peer")
     add("--install-peers", action="store_true", help="first make those venvs, with pip")
     add("--peer", action="append", default=[], metavar="NAME=PYTHON", help="a Python that has this peer")
     return parser
 
 
-def _measure(cases: list[Case], options: argparse.Namespace, pythons: dict[str, str]) -> dict[str, Any]:
-    """Writes the JSON file after each case."""
-    figures = {"machine": f"{os.cpu_count()} cores of {machine()}", "cases": {}}
-    if options.k and options.out.exists():
-        earlier = json.loads(options.out.read_text())
-        if earlier["machine"] != figures["machine"]:
-            sys.exit(f"{options.out} was measured on {earlier['machine']}. Name another file with --out.")
-        figures = earlier
-    figures["import_seconds"] = runner.import_seconds()
-    for case, record in runner.measured(cases, options.jobs, pythons):
+def _measure(cases: list[Case], options: argparse.Namespace, pythons: dict[str, str]) -> Figures:
+    """Adds each case to the JSON file as soon as it is measured."""
+    figures = Figures.continuing(options.out)
+
+    def is_done(case: Case) -> bool:
+        return case.name in figures.cases and not any(faults(case, figures.cases[case.name]))
+
+    due = [case for case in cases if not (options.resume and is_done(case))]
+    for case, record in runner.measured(due, options.jobs, pythons, options.limit):
         print(report.progress_line(case, record), file=sys.stderr)
-        figures["cases"][case.name] = record
-        options.out.write_text(json.dumps(figures, indent=1))
+        figures.cases[case.name] = record
+        figures.write(options.out)
     return figures
 
 
@@ -63,8 +65,8 @@ def main(arguments: list[str] | None = None) -> None:
     named = dict(pair.partition("=")[::2] for pair in options.peer)
     if not cases:
         parser.error("no case has such a name. --list prints them all")
-    if options.jobs < 1:
-        parser.error("--jobs must be at least 1")
+    if min(options.jobs, options.limit) < 1:
+        parser.error("--jobs and --limit must be at least 1")
     if not named.keys() <= PEERS.keys() or not all(named.values()):
         parser.error(f"--peer takes NAME=PYTHON, where NAME is one of {', '.join(PEERS)}")
     if options.report and not options.out.exists():
@@ -73,15 +75,21 @@ def main(arguments: list[str] | None = None) -> None:
         return print(*(case.name for case in cases), sep="\n")
     if options.install_peers:
         install(options.peers)
-    if options.report:
-        figures = json.loads(options.out.read_text())
-    else:
-        cases = list(map(on_both_back_ends, cases)) if options.xla else cases
-        figures = _measure(cases, options, installed(options.peers) | named)
-    print(*report.timings(cases, figures), *report.summary(cases, figures), sep="\n")
-    if options.docs:
-        report.write_docs(list(CASES.values()), figures)
-    if any(failures(cases, figures["cases"])):
+    if options.avx2:
+        ask_for_avx2()
+    try:
+        if options.report:
+            figures = Figures.read(options.out)
+        else:
+            figures = _measure(cases, options, installed(options.peers) | named)
+        if options.docs:
+            publish(figures)
+            report.write_docs(list(CASES.values()), published())
+    except MixedMachinesError as error:
+        sys.exit(str(error))
+    failures = list(report.failures(cases, figures))
+    print(*(line for part in report.TABLES for line in part(cases, [figures])), *failures, sep="\n")
+    if failures:
         sys.exit(1)
 
 

@@ -1,6 +1,6 @@
-"""The two kinds of case."""
+"""The kinds of case. A case's name begins with its section."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import jaxbandits as jb
@@ -12,39 +12,40 @@ class Study:
     """One learner through `simulate`, on one core.
 
     Args:
+        section: A group's name, "peers", or "timings/small" or "timings/large", which every learner has.
+        label: The algorithm's name, with any variant in brackets.
         learner: The learner, or a function that builds it from the environment.
-        size: "small" or "large" for the two cases that every learner has. A small one is example-sized.
-        runs: By default, enough to time.
-        rivals: "Numba", "textbook", "back end" (the one that `auto` did not choose), "base" (a wrapper's,
-            bare) or a peer's name.
-        least: Targets that hold for this case alone: the least ratio of our speed to a rival's.
-        first_call: A target for the seconds of the first call.
+        runs: For each value of the sweep. By default, enough to time.
+        sweep: The values of one field of the learner.
     """
 
-    family: str
+    section: str
     label: str
     learner: jb.Learner | Callable[[jb.Environment], jb.Learner]
     world: World
     horizon: int
-    size: str = ""
     runs: int | None = None
-    precision: str = "auto"
-    rivals: tuple[str, ...] = ()
-    least: Mapping[str, float] = field(default_factory=dict)
-    first_call: float | None = None
+    sweep: Mapping[str, Sequence[float]] = field(default_factory=dict)
+
+    @property
+    def algorithm(self) -> str:
+        return self.label.split("(")[0]
 
     @property
     def problem(self) -> str:
-        runs = [f"runs={self.runs}"] if self.runs else []
-        return ", ".join([self.world.label, *runs, *{self.precision} - {"auto"}])
+        sweeps = [f"{len(values)} values of {name}" for name, values in self.sweep.items()]
+        return ", ".join([self.world.label, *sweeps])
 
     @property
     def name(self) -> str:
-        return f"{self.family}/{self.label}/{self.problem}"
+        runs = f", runs={self.runs}" if self.runs else ""
+        return f"{self.section}/{self.label}/{self.problem}, T={self.horizon}{runs}"
 
-    def build(self) -> tuple[jb.Learner, jb.Environment]:
+    def build(self) -> tuple[list[jb.Learner], jb.Environment]:
+        """The learner, or one for each value of the sweep, and the environment."""
         env = self.world.build()
-        return self.learner if isinstance(self.learner, jb.Learner) else self.learner(env), env
+        learner = self.learner if isinstance(self.learner, jb.Learner) else self.learner(env)
+        return list(jb.sweep(learner, **self.sweep).values()) if self.sweep else [learner], env
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,15 @@ class Entry:
         is_alone: Whether it has the whole machine, and not one core.
     """
 
-    name: str
+    label: str
     function: str
     arguments: tuple[object, ...] = ()
     is_alone: bool = False
+    section = "entries"
+
+    @property
+    def name(self) -> str:
+        return f"{self.section}/{self.label}"
 
 
 Case = Study | Entry

@@ -1,88 +1,107 @@
 """The measurements that worker processes make. Each takes the name of a case."""
 
+import math
 import time
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
+from statistics import fmean
 from typing import Any
 
 import jaxbandits as jb
-from benchmarks.baselines import textbook
 from benchmarks.cases import CASES
-from benchmarks.measure import Figure, Timing, clocked, fastest, peak_megabytes, simulated, sized
+from benchmarks.measure import SECONDS, Figure, Timing, clocked, peak_megabytes, simulated, sized
 from benchmarks.peers.client import peer_regrets
-from jaxbandits import simulate
 
-# An example's runs. They fill a whole number of fused tiles, and twice as many fill XLA's.
+Record = dict[str, Any]
+# An example's runs. They fill a whole number of fused tiles.
 EXAMPLE_RUNS = 64
+_TURNS = 3
+# Our call is not repeated once its repeats have taken this long.
+_ENOUGH_SECONDS = 1.5
+# With fewer runs in a turn, a rival's regrets would give no usable standard error.
+_LEAST_RIVAL_RUNS = 2
 
 
-def _through_simulate(name: str, learner: jb.Learner, env: jb.Environment, backend: str) -> dict[str, Any]:
+def _choices(result: jb.Result) -> Record:
+    return {fact: str(result.data[fact].values.flat[0]) for fact in ("backend", "precision")}
+
+
+class _Rival:
+    """Plays a few runs in each turn, and keeps all their regrets and its best speed.
+
+    In a sweep, a run is one run for each value, and its regret is their mean.
+    """
+
+    def __init__(self, loops: Sequence[Callable[[], float]]) -> None:
+        self._loops = loops
+        self._regrets: list[float] = []
+        self._seconds_per_run = math.inf
+        # This compiles the loop, or loads it.
+        loops[0]()
+
+    def take_turn(self) -> None:
+        runs = 0
+        batch = _LEAST_RIVAL_RUNS
+        began = time.process_time()
+        while batch:
+            by_value = [[loop() for _ in range(batch)] for loop in self._loops]
+            runs += batch
+            seconds = time.process_time() - began
+            self._regrets += map(fmean, zip(*by_value, strict=True))
+            batch = runs if seconds < SECONDS / 3 else 0
+        self._seconds_per_run = min(self._seconds_per_run, seconds / runs)
+
+    def timing(self, rounds_per_run: int) -> Timing:
+        return Timing.of(self._regrets, rounds_per_run, self._seconds_per_run * len(self._regrets))
+
+
+def beside_rivals(name: str) -> Record:
+    """Our whole warm call and the rivals take turns, so that a drift in the machine's speed falls on all."""
+    # Imported late, to keep Numba out of the memory that other jobs measure.
+    from benchmarks.baselines.loops import rivals
+
     study = CASES[name]
-    options = {"backend": backend, "precision": study.precision}
-    step = min(study.runs or EXAMPLE_RUNS * (1 + (backend == "xla")), 2 * EXAMPLE_RUNS)
-    first, result = clocked(
-        partial(simulate, learner, env, study.horizon, step, progress=False, **options), time.process_time
-    )
-    play = partial(simulated, learner, env, study.horizon, **options)
-    if study.runs:
-        again, _ = clocked(partial(play, step), time.process_time)
-        seconds, regrets = fastest(partial(play, study.runs), time.process_time)
-        timing = Timing.of(regrets, study.horizon, seconds)
-    else:
-        timing, again = sized(play, study.horizon, step)
-    chosen = {fact: result.data[fact].item() for fact in ("backend", "precision")}
-    return (
-        timing._asdict()
-        | chosen
-        | {"first_call": first, "compile": first - again, "megabytes": peak_megabytes()}
-    )
+    learners, env = study.build()
+    by_value = [rivals(learner, env, study.horizon) for learner in learners]
+    theirs = {rival: _Rival([loops[rival] for loops in by_value]) for rival in by_value[0]}
+    call = partial(jb.simulate, learners, env, study.horizon, study.runs, threads=1, progress=False)
+    first_call, result = clocked(call, time.process_time)
+    seconds: list[float] = []
+    for _ in range(_TURNS):
+        if sum(seconds) < _ENOUGH_SECONDS:
+            seconds.append(clocked(call, time.process_time)[0])
+        for rival in theirs.values():
+            rival.take_turn()
+    rounds_per_run = study.horizon * len(learners)
+    ours = Timing.of(result.data["final_regret"].values.mean(0), rounds_per_run, min(seconds))
+    timings = {label: rival.timing(rounds_per_run)._asdict() for label, rival in theirs.items()}
+    return ours._asdict() | _choices(result) | {"first_call": first_call, "rivals": timings}
 
 
-def ours(name: str, backend: str = "auto") -> dict[str, Any]:
-    return _through_simulate(name, *CASES[name].build(), backend)
-
-
-def base(name: str) -> dict[str, Any]:
-    wrapper, env = CASES[name].build()
-    return _through_simulate(name, wrapper.base, env, "auto")
-
-
-def numba(name: str) -> dict[str, Any]:
-    # Imported late, to keep Numba out of the memory that is measured.
-    from benchmarks.baselines.loops import player
-
+def ours(name: str) -> Record:
     study = CASES[name]
-    return sized(player(*study.build(), study.horizon), study.horizon, 4)[0]._asdict()
+    (learner,), env = study.build()
+    call = partial(jb.simulate, learner, env, study.horizon, EXAMPLE_RUNS, progress=False)
+    first_call, result = clocked(call, time.process_time)
+    timing, again = sized(partial(simulated, learner, env, study.horizon), study.horizon, EXAMPLE_RUNS)
+    costs = {"first_call": first_call, "compile": first_call - again, "megabytes": peak_megabytes()}
+    family = type(learner).__module__.split(".")[1]
+    return timing._asdict() | _choices(result) | costs | {"family": family}
 
 
-def by_textbook(name: str) -> dict[str, Any]:
-    """With whichever batch size suits it better."""
-    study = CASES[name]
-    learner, env = study.build()
-    step, field = textbook.STEPS[study.label]
-    value = getattr(learner.resolve(env.problem("bandit", study.horizon)), field)
-
-    def at_size(runs: int) -> Timing:
-        play = textbook.regrets.lower(step, env.losses, study.horizon, runs, value).compile()
-        seconds, regrets = fastest(partial(play, env.losses, value), time.process_time)
-        return Timing.of(regrets, study.horizon, seconds)
-
-    return max(map(at_size, (128, 1024)))._asdict()
-
-
-def peer(name: str, peer: str, python: str) -> dict[str, Any]:
+def peer(name: str, peer: str, python: str) -> Record:
     study = CASES[name]
     env = study.world.build()
     world = {"rewards": env.rewards.tolist()}
     if isinstance(env, jb.envs.TabularMDP):
         world |= {"transitions": env.transitions.tolist(), "steps": env.steps}
     reply = peer_regrets(peer, python, study.label, world, study.horizon)
-    return Timing.of(reply["regrets"], study.horizon, reply["seconds"])._asdict() | {
-        "version": reply["version"]
-    }
+    timing = Timing.of(reply["regrets"], study.horizon, reply["seconds"])
+    return timing._asdict() | {"version": reply["version"]}
 
 
-def entry(name: str) -> dict[str, Any]:
+def entry(name: str) -> Record:
     module, function = CASES[name].function.split(":")
     figures: list[Figure] = list(
         getattr(import_module(f"benchmarks.{module}"), function)(*CASES[name].arguments)

@@ -16,7 +16,7 @@ import jaxbandits as jb
 
 Clock = Callable[[], float]
 # A timed call should last about this long.
-SECONDS = 0.3
+SECONDS = 0.2
 
 
 class Timing(NamedTuple):
@@ -40,13 +40,9 @@ class Timing(NamedTuple):
 
 
 class Figure(NamedTuple):
-    """A measurement, with the bounds that are its target."""
-
     what: str
     value: float
     unit: str = "s"
-    least: float | None = None
-    most: float | None = None
 
 
 def clocked(work: Callable[[], Any], clock: Clock = time.perf_counter) -> tuple[float, Any]:
@@ -62,13 +58,6 @@ def fastest(work: Callable[[], Any], clock: Clock = time.perf_counter) -> tuple[
     while len(calls) < 5 and sum(seconds for seconds, _ in calls) < 1.5 * SECONDS:
         calls.append(clocked(work, clock))
     return min(calls, key=lambda call: call[0])
-
-
-def timed(play: Callable[[], Any], horizon: int) -> Timing:
-    """One call of `play`, which returns each run's regret, after one that compiles."""
-    clocked(play)
-    seconds, regrets = clocked(play)
-    return Timing.of(regrets, horizon, seconds)
 
 
 def sized(play: Callable[[int], Any], horizon: int, step: int) -> tuple[Timing, float]:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import jaxbandits as jb
-from benchmarks.calibration import cobe_pairings, master_worlds
 from jaxbandits import domains, envs
 
 MEANS = np.array([0.4, 0.5, 0.5, 0.5, 0.5, 0.6, 0.6, 0.6, 0.6, 0.6])
@@ -81,6 +80,15 @@ def regressors(count: int) -> jb.Environment:
     return envs.ContextualBernoulli(**_contexts(count, has_regressors=True))
 
 
+@_labelled("{} rows, {} features, {} classes")
+def table(rows: int, features: int, classes: int) -> jb.Environment:
+    """Each class is a normal cloud, and the clouds overlap."""
+    random = np.random.default_rng(0)
+    labels = random.integers(classes, size=rows)
+    points = 3 * on_sphere(classes, features)[labels] + random.normal(size=(rows, features))
+    return envs.LabelledTable(features=points, labels=labels, policies=None)
+
+
 @_labelled("d={}, {} actions")
 def vectors(size: int, count: int) -> jb.Environment:
     return envs.Linear(actions=on_sphere(count, size), rewards=0.6 * on_sphere(size))
@@ -89,18 +97,6 @@ def vectors(size: int, count: int) -> jb.Environment:
 @_labelled("Ball d={}")
 def ball(size: int) -> jb.Environment:
     return envs.Linear(actions=domains.Ball(size), losses=0.6 * on_sphere(size))
-
-
-def faces(size: int) -> np.ndarray:
-    """Those of a tilted cube with two corners cut off."""
-    rows = np.vstack([np.linalg.qr(on_sphere(size, size))[0], on_sphere(1, size)]) * size**0.5
-    return np.vstack([rows, -rows])
-
-
-@_labelled("Polytope d={}")
-def polytope(size: int) -> jb.Environment:
-    domain = domains.Polytope(faces(size), np.ones(2 * size + 2))
-    return envs.Linear(actions=domain, losses=0.6 * on_sphere(size))
 
 
 @_labelled("river of {}")
@@ -115,18 +111,11 @@ def layers(states: int, actions: int, steps: int) -> jb.Environment:
     return envs.RandomMDP(states, actions, steps)
 
 
+@_labelled("dense S={} A={} H={}")
+def dense(states: int, actions: int, steps: int) -> jb.Environment:
+    return envs.RandomMDP(states, actions, steps, layered=False)
+
+
 @_labelled("S={} d={} H={}")
 def linear_mdp(states: int, dimension: int, steps: int) -> jb.Environment:
     return envs.LowRankMDP(states, dimension, steps=steps)
-
-
-@_labelled("staircase")
-def staircase(base: str, horizon: int) -> jb.Environment:
-    """Five actions, and two changes after which restarts put the runs out of step."""
-    changes = [int(share * horizon) for share in (0.35, 0.45)]
-    return master_worlds.staircase(master_worlds.PAIRINGS[base][1], 5, 0.05, [0.3, 0.6, 0.9], changes, 0)
-
-
-@_labelled("tiny")
-def honest(base: str) -> jb.Environment:
-    return cobe_pairings.PAIRINGS[base](0).honest

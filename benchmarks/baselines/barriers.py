@@ -1,13 +1,39 @@
-"""Tuned Numba loops for the multi-armed learners, with the shortcuts of `bandits.py`.
+"""Tuned Numba loops for the multi-armed learners on the log barrier.
 
 The optimistic ones solve once a round, not twice, and skip a round in which nothing moves.
 """
 
-import math
-
 import numpy as np
 
-from benchmarks.baselines.bandits import compiled, inlined, normalise, select_row
+from benchmarks.baselines.compiling import compiled, inlined
+from benchmarks.baselines.sampling import select_row
+
+
+@inlined
+def _normalise(duals: np.ndarray, weights: np.ndarray, move: float) -> None:
+    """Newton's method on 1/mass, for one rate. `move` is a first guess."""
+    while True:
+        mass = slope = 0.0
+        for arm in range(len(duals)):
+            duals[arm] += move
+            weight = weights[arm] = 1 / duals[arm]
+            mass, slope = mass + weight, slope + weight * weight
+        if abs(mass - 1) < 1e-6:
+            return
+        move = mass * (mass - 1) / slope
+
+
+@compiled
+def log_barrier(means: np.ndarray, horizon: int, eta: float) -> float:
+    arms, loss = len(means), 0.0
+    weights, duals = np.full(arms, 1 / arms), np.full(arms, float(arms))
+    for _ in range(horizon):
+        arm = select_row(weights, 1.0)
+        loss += means[arm]
+        if np.random.random() < means[arm]:
+            duals[arm] *= 1 + eta
+            _normalise(duals, weights, 0.0)
+    return loss - horizon * means.min()
 
 
 @inlined
@@ -40,7 +66,7 @@ def broad_omd(means: np.ndarray, horizon: int, eta: float, restart_level: float)
         for other in range(arms):
             duals[other] += eta * last[other]
             push, slope = push + weights[other] ** 2 * last[other], slope + weights[other] ** 2
-        normalise(duals, weights, -eta * (push + weights[arm] * error) / slope)
+        _normalise(duals, weights, -eta * (push + weights[arm] * error) / slope)
     return loss - horizon * means.min()
 
 
@@ -90,7 +116,7 @@ def recency(means: np.ndarray, horizon: int, eta: float) -> float:
         seen = 1.0 * (np.random.random() < means[arm])
         if seen != previous:
             duals[arm] += eta * (seen - previous) / ((1 - lean) * weights[arm] + lean * (arm == before))
-            normalise(duals, weights, 0.0)
+            _normalise(duals, weights, 0.0)
         previous, lean = seen, (1 - seen) * 8 * eta / (1 + 8 * eta)
     return loss - horizon * means.min()
 
@@ -109,7 +135,7 @@ def best_of_both(means: np.ndarray, horizon: int, eta: float, restart_level: flo
             duals[arm] *= 1 + eta
             if variance * eta * eta >= restart_level:
                 eta, variance, duals[:] = eta / 2, 0.0, arms
-            normalise(duals, weights, 0.0)
+            _normalise(duals, weights, 0.0)
     return loss - horizon * means.min()
 
 
@@ -129,16 +155,4 @@ def increasing_rates(means: np.ndarray, horizon: int, eta: float, growth: float,
                 duals[other] = min(duals[other], 1 / floor)
                 if weights[other] < triggers[other]:
                     rates[other], triggers[other] = growth * rates[other], weights[other] / 2
-    return loss - horizon * means.min()
-
-
-@compiled
-def exp3_ix(means: np.ndarray, horizon: int, eta: float, gamma: float) -> float:
-    weights, mass, loss = np.ones(len(means)), float(len(means)), 0.0
-    for _ in range(horizon):
-        arm = select_row(weights, mass)
-        loss += means[arm]
-        if np.random.random() < means[arm]:
-            weights[arm] *= math.exp(-eta / (weights[arm] / mass + gamma))
-            mass = weights.sum()
     return loss - horizon * means.min()

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from benchmarks.baselines.bandits import compiled
+from benchmarks.baselines.compiling import compiled
 from benchmarks.baselines.linear import oful_radius
 
 
@@ -38,7 +38,11 @@ def cobe_oful(
             np.empty((slots, count)),
         )
         inverses[:], variances[:] = np.eye(size), (actions * actions).sum(1)
-        growths, squares, freedoms, plays, totals = np.zeros((5, slots))
+        growths = np.zeros(slots)
+        squares = np.zeros(slots)
+        freedoms = np.zeros(slots)
+        plays = np.zeros(slots)
+        totals = np.zeros(slots)
         for t in range(1, horizon - played + 1):
             slot, left = 0, np.random.random() - chances[0]
             while left >= 0 and slot < slots - 1:

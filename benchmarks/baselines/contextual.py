@@ -1,4 +1,4 @@
-"""Tuned Numba loops for contextual learners. Each returns a run's regret, with the shortcuts of `bandits.py`.
+"""Tuned Numba loops for contextual learners. Each returns a run's regret.
 
 `advice` is (contexts, policies) in bytes, so every pass over the policies is one vectorised loop.
 """
@@ -7,7 +7,8 @@ import math
 
 import numpy as np
 
-from benchmarks.baselines.bandits import compiled, select_row
+from benchmarks.baselines.compiling import compiled
+from benchmarks.baselines.sampling import select_row
 
 
 @compiled
@@ -141,4 +142,79 @@ def greedy_ar(
             ahead += totals[policy] < lead
         if ahead:
             leader = totals.argmin()
+    return regret
+
+
+@compiled
+def _influence(y: float) -> float:
+    return math.copysign(math.log(1 + abs(y) + y * y / 2), y)
+
+
+@compiled
+def greedy_arc(
+    losses: np.ndarray,
+    excess: np.ndarray,
+    advice: np.ndarray,
+    horizon: int,
+    predictions: np.ndarray,
+    sigma: float,
+    mu: float,
+    error: float,
+    confidence: float,
+    tolerance: float,
+    slots: int,
+) -> float:
+    """Equal estimates are kept once, with a count. Secant steps find the least Catoni mean."""
+    contexts, arms = losses.shape
+    values = np.zeros((contexts, arms, slots))
+    counts = np.zeros((contexts, arms, slots))
+    used = np.zeros((contexts, arms), np.int64)
+    tie_breaks = 1e-9 * np.random.random(advice.shape[1])
+    totals = np.empty(advice.shape[1])
+    chances = np.empty(arms)
+    costs = np.empty(arms)
+    mean = regret = 0.0
+    for t in range(horizon):
+        alpha = math.sqrt(2 * confidence / (sigma**2 * (t + 1) + arms / mu * error))
+        slope = alpha * max(t, 1)
+        move = last_total = 0.0
+        while True:
+            totals[:] = tie_breaks
+            for context in range(contexts):
+                for arm in range(arms):
+                    cost = 0.0
+                    for slot in range(used[context, arm]):
+                        cost += counts[context, arm, slot] * _influence(
+                            alpha * (values[context, arm, slot] - mean)
+                        )
+                    costs[arm] = cost
+                a, b, c, d = costs
+                for policy in range(len(totals)):
+                    advised = advice[context, policy]
+                    totals[policy] += a if advised == 0 else b if advised == 1 else c if advised == 2 else d
+            leader = totals.argmin()
+            if move:
+                slope = (last_total - totals[leader]) / move
+            last_total = totals[leader]
+            move = last_total / slope
+            mean += move
+            if abs(move) < tolerance:
+                break
+        context = int(np.random.random() * contexts)
+        predicted = predictions[context]
+        chances[:] = 0.0
+        chances[advice[context, leader]] = 1.0
+        favourite = _remapped(chances, predicted, sigma, mu)
+        played = select_row(chances, 1.0)
+        regret += excess[context, played]
+        surprise = (losses[context, played] - predicted[played]) / chances[played]
+        _estimate(costs, predicted, favourite, sigma, played, surprise)
+        for arm in range(arms):
+            slot = 0
+            while slot < used[context, arm] and abs(values[context, arm, slot] - costs[arm]) > 1e-12:
+                slot += 1
+            values[context, arm, slot] = costs[arm]
+            counts[context, arm, slot] += 1
+            used[context, arm] = max(used[context, arm], slot + 1)
+        mean += _influence(alpha * (costs[advice[context, leader]] - mean)) / (alpha * (t + 1))
     return regret

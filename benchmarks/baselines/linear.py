@@ -9,13 +9,11 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+from numpy.random import Generator
 
-from benchmarks.baselines.bandits import compiled, inlined
-
-
-@inlined
-def _binary(mean: float) -> float:
-    return 1.0 if 2 * np.random.random() - 1 < mean else -1.0
+from benchmarks.baselines.compiling import compiled, inlined
+from benchmarks.baselines.matrices import add_outer, dot, factorise, multiply
+from benchmarks.baselines.sampling import binary
 
 
 @inlined
@@ -47,7 +45,7 @@ def oful(size: int) -> Callable[..., float]:
                     arm, best = k, indices[k]
             total += truth[arm]
             share = 1 / (1 + variances[arm])
-            residual = _binary(truth[arm]) - means[arm]
+            residual = binary(truth[arm]) - means[arm]
             step = residual * share
             growth -= math.log(max(share, 0.5))
             squares += residual * step
@@ -67,6 +65,8 @@ def oful(size: int) -> Callable[..., float]:
                     for i in range(size):
                         entry += columns[i, k] * direction[i]
                     products[k] = entry
+            elif size >= 32:
+                np.dot(actions, direction, products)
             else:
                 products[:] = 0
                 for i in range(size):
@@ -102,7 +102,7 @@ def scrible_on_ball(size: int) -> Callable[..., float]:
             for i in range(size):
                 loss += (shrink * dual[i] + reach * axis[i]) * losses[i]
             total += loss
-            push = eta * size * _binary(loss) * sign * root
+            push = eta * size * binary(loss) * sign * root
             for i in range(size):
                 dual[i] -= push * axis[i]
         return total + horizon * math.sqrt((losses * losses).sum())
@@ -111,77 +111,112 @@ def scrible_on_ball(size: int) -> Callable[..., float]:
 
 
 @cache
-def scrible_on_polytope(size: int) -> Callable[..., float]:
-    """On {x: faces @ x ≤ 1}, whose analytic centre must be 0, sampling the whole Dikin ellipsoid."""
-
-    @inlined
-    def factorise(faces: np.ndarray, point: np.ndarray, gradient: np.ndarray, lower: np.ndarray) -> None:
-        """The barrier's gradient, and its Hessian's Cholesky factor with the diagonal inverted."""
-        for i in range(size):
-            gradient[i] = 0
-            for j in range(i + 1):
-                lower[i, j] = 0
-        for face in range(len(faces)):
-            slack = 1.0
-            for i in range(size):
-                slack -= faces[face, i] * point[i]
-            weight = 1 / slack
-            for i in range(size):
-                gradient[i] += weight * faces[face, i]
-                scaled = weight * weight * faces[face, i]
-                for j in range(i + 1):
-                    lower[i, j] += scaled * faces[face, j]
-        for i in range(size):
-            for j in range(i + 1):
-                entry = lower[i, j]
-                for k in range(j):
-                    entry -= lower[i, k] * lower[j, k]
-                lower[i, j] = 1 / math.sqrt(entry) if i == j else entry * lower[j, j]
-
-    @inlined
-    def solve_upper(lower: np.ndarray, vector: np.ndarray) -> None:
-        for i in range(size - 1, -1, -1):
-            for j in range(i + 1, size):
-                vector[i] -= lower[j, i] * vector[j]
-            vector[i] *= lower[i, i]
-
+def linear_thompson(size: int) -> Callable[..., float]:
     @compiled
-    def run(faces: np.ndarray, losses: np.ndarray, least: float, horizon: int, eta: float) -> float:
-        dual, point, gradient, step, pull = np.zeros((5, size))
-        lower, total = np.empty((size, size)), 0.0
+    def run(
+        actions: np.ndarray,
+        truth: np.ndarray,
+        horizon: int,
+        inflation: float,
+        caution: float,
+        random: Generator,
+    ) -> float:
+        """`actions` are scaled so that λ is 1. `root` is a square root of Λ⁻¹, kept by Potter's update."""
+        root = np.eye(size)
+        estimate = np.zeros(size)
+        normals = np.zeros(size)
+        sample = np.zeros(size)
+        whitened = np.zeros(size)
+        gain = np.zeros(size)
+        values = np.empty(len(actions))
+        squares = freedom = total = 0.0
+        for number in range(1, horizon + 1):
+            cautious = squares + caution * (number & -number)
+            noise = inflation * math.sqrt(cautious / max(freedom, cautious))
+            for i in range(size):
+                normals[i] = noise * random.standard_normal()
+            multiply(root, normals, sample, size)
+            for i in range(size):
+                sample[i] += estimate[i]
+            multiply(actions, sample, values, size)
+            arm = values.argmax()
+            total += truth[arm]
+            residual = binary(truth[arm])
+            for i in range(size):
+                whitened[i] = 0
+            for i in range(size):
+                entry = actions[arm, i]
+                residual -= entry * estimate[i]
+                for j in range(size):
+                    whitened[j] += entry * root[i, j]
+            spread = 1 + dot(whitened, whitened, size)
+            multiply(root, whitened, gain, size)
+            add_outer(root, -1 / (spread + math.sqrt(spread)), gain, whitened, size)
+            for i in range(size):
+                estimate[i] += residual / spread * gain[i]
+            squares += residual * residual / spread
+            freedom += 1 / spread
+        return horizon * truth.max() - total
+
+    return run
+
+
+@cache
+def lifted_scrible_on_ball(size: int) -> Callable[..., float]:
+    @compiled
+    def run(
+        losses: np.ndarray, horizon: int, eta: float, kappa: float, margin: float, random: Generator
+    ) -> float:
+        """The point is dual/stiffness, and the barrier's Hessian is stiffness · I + dual dualᵀ."""
+        dual = np.zeros(size)
+        direction = np.zeros(size)
+        hessians = 2 * np.eye(size + 1)
+        room = np.zeros((size + 1, size + 1))
+        longest = 2 * (1 - margin) / (margin * (2 - margin))
+        low, high = 1.0, -1.0
+        stiffness = 2.0
+        squared = total = 0.0
         for _ in range(horizon):
-            factorise(faces, point, gradient, lower)
-            squared = loss = 0.0
             for i in range(size):
-                step[i] = np.random.standard_normal()
-                squared += step[i] * step[i]
-                pull[i] = step[i] / lower[i, i]
-                for j in range(i):
-                    pull[i] += lower[i, j] * step[j]
-            solve_upper(lower, step)
-            scale = 1 / math.sqrt(squared)
-            for i in range(size):
-                loss += (point[i] + scale * step[i]) * losses[i]
+                direction[i] = random.standard_normal()
+            unit = 1 / math.sqrt(dot(direction, direction, size))
+            across = math.sqrt(stiffness)
+            along = math.sqrt(stiffness + squared)
+            share = unit * dot(dual, direction, size) / (across + along)
+            loss = (1 / stiffness - share / (along * across)) * dot(dual, losses, size)
+            loss += unit / across * dot(direction, losses, size)
             total += loss
-            push = eta * size * _binary(loss) * scale
+
+            seen = binary(loss)
+            middle = seen if low > high else (low + high) / 2
+            old_width = max(high - low, 1e-6)
+            low, high = min(low, seen), max(high, seen)
+            width = max(high - low, 1e-6)
+            push = eta * size * 2 * (seen - middle) / width
             for i in range(size):
-                dual[i] -= push * pull[i]
-            while True:
-                squared = 0.0
+                dual[i] = (old_width / width - push * share) * dual[i] - push * across * unit * direction[i]
+            squared = dot(dual, dual, size)
+            if squared > longest**2:
+                dual *= longest / math.sqrt(squared)
+                squared = longest**2
+            stiffness = 1 + math.sqrt(1 + squared)
+
+            # The lower triangle of the sum of the earlier Hessians of the cone, less the present one.
+            product = squared / stiffness
+            for i in range(size):
+                for j in range(i + 1):
+                    room[i, j] = hessians[i, j] - dual[i] * dual[j]
+                room[i, i] += 1e-12 * hessians[i, i] - stiffness
+                room[size, i] = hessians[size, i] + (2 + product) * dual[i]
+            corner = (3 + product) * product + 2
+            room[size, size] = (1 + 1e-12) * hessians[size, size] - corner
+            if not factorise(room, size + 1):
+                eta *= kappa
+                add_outer(hessians[:size], 1.0, dual, dual, size)
                 for i in range(size):
-                    entry = gradient[i] - dual[i]
-                    for j in range(i):
-                        entry -= lower[i, j] * step[j]
-                    step[i] = entry * lower[i, i]
-                    squared += step[i] * step[i]
-                solve_upper(lower, step)
-                decrement = math.sqrt(squared)
-                length = 1.0 if decrement < 0.25 else 1 / (1 + decrement)
-                for i in range(size):
-                    point[i] -= length * step[i]
-                if decrement < 1.2e-4:
-                    break
-                factorise(faces, point, gradient, lower)
-        return total - horizon * least
+                    hessians[i, i] += stiffness
+                    hessians[size, i] -= (2 + product) * dual[i]
+                hessians[size, size] += corner
+        return total + horizon * math.sqrt(dot(losses, losses, size))
 
     return run

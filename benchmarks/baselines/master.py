@@ -1,10 +1,10 @@
-"""MASTER over UCB1 as one tuned Numba loop, with the shortcuts of `bandits.py`. It returns a run's regret."""
+"""MASTER over UCB1 as one tuned Numba loop. It returns a run's regret."""
 
 import math
 
 import numpy as np
 
-from benchmarks.baselines.bandits import compiled
+from benchmarks.baselines.compiling import compiled
 
 
 @compiled
@@ -24,7 +24,10 @@ def master_ucb1(
     factors: tuple,
 ) -> float:
     arms, orders, size = len(losses), int(math.log2(horizon)) + 2, len(losses) * math.log(horizon) / pace
-    wins, pulls, means, widths = np.zeros((4, orders, arms))
+    wins = np.zeros((orders, arms))
+    pulls = np.zeros((orders, arms))
+    means = np.zeros((orders, arms))
+    widths = np.zeros((orders, arms))
     ages, alive, before = np.zeros(orders, np.int64), np.zeros(orders, np.bool_), np.zeros(orders)
     rates = np.array([_rho(2.0**order, size) for order in range(orders)])
     least, first = least_and_first

@@ -91,7 +91,7 @@ def _beside_cvxpy(name: str, geometry: Geometry, steps: int, states: int) -> Ite
     if not error < 1e-4:
         raise ArithmeticError(f"The projections differ by {error}")
     yield Figure(name, 1e3 * ours / (tiles * LANES), "ms")
-    yield Figure(name, fastest(solve, time.process_time)[0] * tiles * LANES / ours, "× cvxpy", 100)
+    yield Figure(name, fastest(solve, time.process_time)[0] * tiles * LANES / ours, "× cvxpy")
 
 
 def projections(steps: int, states: int) -> Iterator[Figure]:

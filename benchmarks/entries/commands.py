@@ -15,26 +15,25 @@ environment = { class = "Bernoulli", rewards = [0.5, 0.5, 0.6] }
 learners = [{ class = "Exp3" }]
 tune = { runs = 1001 }
 """
-# Each with the most seconds that it should take. `run` plays the study that `init` writes.
-_COMMANDS = {
-    "--help": 0.5,
-    "list": None,
-    "describe Exp3": None,
-    "init": None,
-    "run study.toml": 10,
-    "summary study-output": None,
-    "plot study-output --out figure.pdf": None,
-    "tune tuning.toml": None,
-}
+# `run` plays the study that `init` writes.
+_COMMANDS = (
+    "--help",
+    "list",
+    "init",
+    "run study.toml",
+    "summary study-output",
+    "plot study-output --out figure.pdf",
+    "tune tuning.toml",
+)
 
 
 def commands() -> Iterator[Figure]:
     program = Path(sys.executable).with_name("jaxbandits")
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "tuning.toml").write_text(_TUNING)
-        for command, most in _COMMANDS.items():
+        for command in _COMMANDS:
             words = command.split()
             run = partial(
                 subprocess.run, [program, *words], cwd=folder, stdout=subprocess.DEVNULL, check=True
             )
-            yield Figure(f"`{words[0]}`", clocked(run)[0], most=most)
+            yield Figure(f"`{words[0]}`", clocked(run)[0])

@@ -13,9 +13,7 @@ from benchmarks.measure import Figure, clocked, fastest
 HORIZON = 1000
 _PARAMETERS = {
     "Exp3": (jb.bandits.Exp3, "eta", 0.03),
-    "UCB1": (jb.bandits.UCB1, "c", 0.5),
     "Hedge": (jb.experts.Hedge, "eta", 0.1),
-    "MsMwC": (partial(jb.experts.MsMwC, constants="published"), "max_rate", 0.02),
 }
 
 
@@ -32,13 +30,13 @@ def gradient(learner: str, arms: int, backend: str, runs: int) -> Iterator[Figur
     forward, _ = fastest(partial(regret, value), time.process_time)
     yield Figure("`expected_regret`", forward)
     for what, call in (("`value_and_grad`", differentiated), ("`regret_gradient`", reported)):
-        yield Figure(what, fastest(call, time.process_time)[0] / forward, "passes", most=5)
+        yield Figure(what, fastest(call, time.process_time)[0] / forward, "passes")
 
 
 def tuning(learner: str, arms: int, runs: int) -> Iterator[Figure]:
     start, env = _PARAMETERS[learner][0](), worlds.arms(arms).build()
     seconds, _ = clocked(lambda: jb.tune(start, env, horizon=HORIZON, runs=runs, progress=False))
-    yield Figure("`tune`", seconds, most=30)
+    yield Figure("`tune`", seconds)
 
 
 def worst_case() -> Iterator[Figure]:

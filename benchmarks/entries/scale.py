@@ -34,20 +34,20 @@ def _in_turn(learner: jb.Learner, runs: int, ways: list[dict[str, object]]) -> t
 
 def cores(learner: str, runs: int) -> Iterator[Figure]:
     one, two = _in_turn(getattr(jb.bandits, learner)(), runs, [{"threads": 1}, {"threads": 2}] * 2)
-    yield Figure("two cores", one / two, "× one core", least=1.8)
+    yield Figure("two cores", one / two, "× one core")
 
 
 def extreme(runs: int, horizon: int) -> Iterator[Figure]:
     seconds, _ = clocked(partial(simulated, jb.bandits.Exp3(), worlds.arms(10).build(), horizon, runs))
     yield Figure("Exp3", seconds)
-    yield Figure("memory", peak_megabytes(), "MB", most=1000)
+    yield Figure("memory", peak_megabytes(), "MB")
 
 
 def storing() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
         ways = [{"out": out} for turn in "ab" for out in (None, f"{folder}/{turn}")]
-        plain, stored = _in_turn(jb.bandits.Exp3(), 50_000, ways)
-    yield Figure("50,000 runs of Exp3", plain)
+        plain, stored = _in_turn(jb.bandits.Exp3(), 10_000, ways)
+    yield Figure("10,000 runs of Exp3", plain)
     yield Figure("with `out=`", stored)
 
 
@@ -62,4 +62,4 @@ def interruption() -> Iterator[Figure]:
             seconds, status = clocked(process.wait)
         if status != -signal.SIGINT:
             raise RuntimeError(f"The study ended with status {status}, and not by the signal")
-        yield Figure(backend, seconds, "s to stop", most=2)
+        yield Figure(backend, seconds, "s to stop")

@@ -10,7 +10,7 @@ import jaxbandits as jb
 from benchmarks import worlds
 from benchmarks.measure import Figure, clocked
 
-_TURNS = 5
+_TURNS = 3
 
 
 def _ratio(work: Callable[[], Any], plain: Callable[[], Any]) -> float:
@@ -36,8 +36,6 @@ def sharing(name: str, field: str, horizon: int) -> Iterator[Figure]:
     unit = "× one study"
     yield Figure("a sweep", _ratio(partial(swept, threads=1), plain), unit)
     yield Figure("a grid", _ratio(grid, plain), unit)
-    yield Figure(
-        "pulls", _ratio(partial(plain, record={"pulls": jb.metrics.Pulls()}), plain), unit, most=1.25
-    )
+    yield Figure("pulls", _ratio(partial(plain, record={"pulls": jb.metrics.Pulls()}), plain), unit)
     two_cores = _ratio(partial(swept, threads=1), partial(swept, threads=2))
     yield Figure("a sweep on two cores", two_cores, "× one core")

@@ -6,9 +6,11 @@ stays the same. `chances` is (states, 2, 3), `gaps` is (steps, states, 2), and v
 entry at each end. Episodes begin in one of the first `starts` states.
 """
 
+import math
+
 import numpy as np
 
-from benchmarks.baselines.bandits import compiled
+from benchmarks.baselines.compiling import compiled
 
 Table = np.ndarray
 
@@ -44,8 +46,10 @@ def move(right: float, chances: Table, state: int) -> tuple[int, int]:
 
 
 @compiled
-def confidence(most: float, count: float) -> float:
-    return max(most - np.log(2 * count), most / 10)
+def confidence(most: float, count: float, actions: int) -> float:
+    """As in our learners, the logarithm is read off a float32's bits."""
+    bits = np.float32(1 / (actions * count)).view(np.int32)
+    return max(most + (bits - (127 << 23)) * (math.log(2) / 2**23), most / 10)
 
 
 @compiled
@@ -93,7 +97,7 @@ def ucbvi(chances: Table, rewards: Table, gaps: Table, starts: int, horizon: int
                     share = 1 / visits[state, action]
                     mean, own = totals[state, action] * share, terms[state, action]
                     own[0], own[1] = 1 - mean, mean * (1 - mean) - products[state, action] * share
-                    m = confidence(most, visits[state, action])
+                    m = confidence(most, visits[state, action], 2)
                     own[2], own[3] = 1 / (1 + m * share), 2 * m * share
                     for slot in range(3):
                         model[state, action, slot] = counts[state, action, slot] * share
@@ -130,7 +134,7 @@ def q_ucb(chances: Table, rewards: Table, gaps: Table, starts: int, horizon: int
             mean += rate * surprise
             variance += ((count > 1) * surprise**2 - variance) / count
             means[step, state, action], variances[step, state, action] = mean, variance
-            m = confidence(most, count)
+            m = confidence(most, count, 2)
             bound = mean * count / (count + m) - np.sqrt(2 * m * rate * inflation * variance)
             q[step, state, action] = steps - step - bound
             choice = greedy(q[step, state, 0], q[step, state, 1])
