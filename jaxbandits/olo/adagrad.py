@@ -11,15 +11,16 @@ from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
 from jaxbandits.experts.msmwc import Presets
 from jaxbandits.olo.newton import SecondOrder
-from jaxbandits_kernels.solvers.linalg import square_root
+from jaxbandits.settings.domains import Ball
+from jaxbandits_kernels.solvers.ball import minimise_by_spectrum
+from jaxbandits_kernels.solvers.rank_one import Spectrum, square_root
 
 
 class AdaGradState(NamedTuple):
     gradients: Array
-    # ridge · I + G, and its eigenvectors as of the last round.
+    # ridge · I + G.
     squares: Array
-    basis: Array
-    root: Array
+    spectrum: Spectrum
     memory: Any
 
 
@@ -76,32 +77,39 @@ class AdaGrad(SecondOrder):
         return learner.with_defaults(inner_rate=namespace(learner).minimum(1 / (64 * reach * error), allowed))
 
     def init(self, problem: Problem, key: Array) -> AdaGradState:
-        identity = jnp.eye(problem.actions)
         return AdaGradState(
             gradients=jnp.zeros(problem.actions),
-            squares=self.ridge * identity,
-            basis=identity,
-            root=self.ridge**0.5 * identity,
+            squares=self.ridge * jnp.eye(problem.actions),
+            spectrum=Spectrum.of_identity(problem.actions, self.ridge),
             memory=self.empty_memory(problem.actions),
         )
 
     def with_sums_scaled(self, state: AdaGradState, factor: Array) -> AdaGradState:
-        """The root is left as it is, since the same round's update computes it anew."""
-        squares = factor**2 * state.squares + (1 - factor**2) * self.ridge * jnp.eye(self.domain.size)
-        return state._replace(gradients=factor * state.gradients, squares=squares)
+        shift = (1 - factor**2) * self.ridge
+        return state._replace(
+            gradients=factor * state.gradients,
+            squares=factor**2 * state.squares + shift * jnp.eye(self.domain.size),
+            spectrum=state.spectrum.rescaled(factor**2, shift),
+        )
 
     def act(self, state: AdaGradState, context: Array | None, key: Array) -> Decision:
         prediction = self.predict(state.memory, context)
         gradients = state.gradients if prediction is None else state.gradients + prediction
-        play = self.domain.step(self.domain.origin, self.eta * gradients, state.root, self.radius)
+        if isinstance(self.domain, Ball):
+            reach = jnp.asarray(self.reach, float)
+            play = minimise_by_spectrum(state.squares, state.spectrum, -self.eta * gradients, reach)
+        else:
+            root = square_root(state.squares, state.spectrum)
+            play = self.domain.step(self.domain.origin, self.eta * gradients, root, self.radius)
         return self.in_world_units(Decision(play, {"prediction": prediction}))
 
     def update(self, state: AdaGradState, decision: Decision, feedback: Array, key: Array) -> AdaGradState:
         state = self.with_scale_of(state, feedback)
         losses = self.rescaled(state.memory, feedback)
-        gradient, square = self._gradient(decision, losses, self.inner_rate, self.domain.origin)
-        squares = state.squares + square + self.damping * jnp.trace(square) * jnp.eye(len(square))
-        root, basis = square_root(squares, state.basis)
+        gradient, surprise = self._gradient(decision, losses, self.inner_rate, self.domain.origin)
+        shift = self.damping * (surprise @ surprise)
+        squares = state.squares + jnp.outer(surprise, surprise) + shift * jnp.eye(len(surprise))
+        spectrum = state.spectrum.rescaled(1, shift).add(surprise, squares, self.ridge)
         return AdaGradState(
-            state.gradients + gradient, squares, basis, root, self.remember(state.memory, feedback)
+            state.gradients + gradient, squares, spectrum, self.remember(state.memory, feedback)
         )

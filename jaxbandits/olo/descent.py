@@ -1,5 +1,6 @@
 """Projected gradient descent, and the mirror descent that it shares with the Newton learners."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
@@ -15,8 +16,6 @@ from jaxbandits.settings.predictions import Predicting
 
 class DescentState(NamedTuple):
     point: Array
-    # The regulariser is ½ wᵀAw, for this A. None where it is fixed.
-    curvature: Any
     memory: Any
 
 
@@ -62,12 +61,12 @@ class WithinRadius(FromOrigin, kw_only=True):
             return self.domain.reach
         return namespace(self).minimum(self.radius, self.domain.reach)
 
-    def _optimistic_decision(self, state: DescentState, context: Array | None, curvature: Any) -> Decision:
+    def _optimistic_decision(
+        self, state: Any, context: Array | None, descend: Callable[[Any, Array], Array]
+    ) -> Decision:
         """Play one step ahead of the state's point, on the prediction."""
         prediction = self.predict(state.memory, context)
-        play = state.point
-        if prediction is not None:
-            play = self.domain.step(state.point, prediction, curvature, self.radius)
+        play = state.point if prediction is None else descend(state, prediction)
         return Decision(play, {"prediction": prediction})
 
     def with_sums_scaled(self, state: Any, factor: Array) -> Any:
@@ -108,14 +107,16 @@ class GradientDescent(WithinRadius):
         return learner.with_defaults(eta=learner.reach / problem.horizon**0.5)
 
     def init(self, problem: Problem, key: Array) -> DescentState:
-        return DescentState(jnp.asarray(self.domain.origin, float), None, self.empty_memory(problem.actions))
+        return DescentState(jnp.asarray(self.domain.origin, float), self.empty_memory(problem.actions))
+
+    def _descend(self, state: DescentState, gradient: Array) -> Array:
+        return self.domain.step(state.point, gradient, 1 / self.eta, self.radius)
 
     def act(self, state: DescentState, context: Array | None, key: Array) -> Decision:
-        return self._optimistic_decision(state, context, 1 / self.eta)
+        return self._optimistic_decision(state, context, self._descend)
 
     def update(self, state: DescentState, decision: Decision, feedback: Array, key: Array) -> DescentState:
-        point = self.domain.step(state.point, feedback, 1 / self.eta, self.radius)
-        return DescentState(point, None, self.remember(state.memory, feedback))
+        return DescentState(self._descend(state, feedback), self.remember(state.memory, feedback))
 
 
 class OptimisticGradientDescent(GradientDescent):

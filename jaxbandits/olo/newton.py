@@ -1,7 +1,7 @@
 """Online Newton Step with predictions, and MetaGrad's base learner."""
 
 import math
-from typing import ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -11,12 +11,25 @@ from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
 from jaxbandits.experts.msmwc import Presets
-from jaxbandits.olo.descent import DescentState, WithinRadius
+from jaxbandits.olo.descent import WithinRadius
 from jaxbandits.olo.rescaling import Rescaling
+from jaxbandits.settings.domains import Ball
 from jaxbandits.settings.predictions import prediction_error
+from jaxbandits_kernels.solvers.ball import step_by_inverse
+from jaxbandits_kernels.solvers.linalg import MOST_UNROLLED
+from jaxbandits_kernels.solvers.rank_one import Inverse
 
 # A smaller one lengthens the first steps, but would be lost to rounding in float32.
 RANGE_HINTS = {"published": 1, "practical": 1 / 4}
+
+
+class NewtonState(NamedTuple):
+    point: Array
+    # The regulariser is ½ wᵀAw, for this A.
+    curvature: Array
+    # Kept only where it saves time: on a ball of many dimensions.
+    inverse: Inverse | None
+    memory: Any
 
 
 class SecondOrder(Rescaling, WithinRadius, kw_only=True):
@@ -25,10 +38,10 @@ class SecondOrder(Rescaling, WithinRadius, kw_only=True):
     correction: float = real(NON_NEGATIVE, default=None)
 
     def _gradient(self, decision: Decision, losses: Array, rate: float, anchor: Array) -> tuple[Array, Array]:
-        """∇, and the outer product of ∇ − m with itself."""
+        """∇, and ∇ − m."""
         errors = prediction_error(losses, decision.info["prediction"])
         extra = self.correction * rate * ((self.in_own_units(decision.action) - anchor) @ errors)
-        return losses + extra * errors, (1 + extra) ** 2 * jnp.outer(errors, errors)
+        return losses + extra * errors, (1 + extra) * errors
 
 
 class OnlineNewtonStep(SecondOrder):
@@ -81,29 +94,52 @@ class OnlineNewtonStep(SecondOrder):
             eta=factor * min(1 / 64, balanced) / (learner.reach * learner.range_hint)
         )
 
-    def init(self, problem: Problem, key: Array) -> DescentState:
-        return DescentState(
-            jnp.asarray(self.domain.origin, float), self._first_curvature, self.empty_memory(problem.actions)
+    def init(self, problem: Problem, key: Array) -> NewtonState:
+        size = problem.actions
+        keeps_inverse = isinstance(self.domain, Ball) and size > MOST_UNROLLED
+        return NewtonState(
+            point=jnp.asarray(self.domain.origin, float),
+            curvature=self._first_curvature * jnp.eye(size),
+            inverse=Inverse.of_identity(size, self._first_curvature) if keeps_inverse else None,
+            memory=self.empty_memory(size),
         )
 
     @property
-    def _first_curvature(self) -> Array:
-        return 8 * self.eta * self.range_hint**2 * jnp.eye(self.domain.size)
+    def _first_curvature(self) -> float:
+        return 8 * self.eta * self.range_hint**2
 
-    def with_sums_scaled(self, state: DescentState, factor: Array) -> DescentState:
-        return state._replace(curvature=factor**2 * state.curvature + (1 - factor**2) * self._first_curvature)
+    def with_sums_scaled(self, state: NewtonState, factor: Array) -> NewtonState:
+        """The same round's update computes the inverse anew."""
+        shift = (1 - factor**2) * self._first_curvature
+        return state._replace(
+            curvature=factor**2 * state.curvature + shift * jnp.eye(self.domain.size),
+            inverse=None if state.inverse is None else state.inverse._replace(is_stale=jnp.array(True)),
+        )
 
-    def act(self, state: DescentState, context: Array | None, key: Array) -> Decision:
-        return self.in_world_units(self._optimistic_decision(state, context, state.curvature))
+    def _descend(self, state: NewtonState, gradient: Array) -> Array:
+        if state.inverse is None:
+            return self.domain.step(state.point, gradient, state.curvature, self.radius)
+        reach = jnp.asarray(self.reach, float)
+        return step_by_inverse(state.curvature, state.inverse.matrix, state.point, gradient, reach)
 
-    def update(self, state: DescentState, decision: Decision, feedback: Array, key: Array) -> DescentState:
+    def act(self, state: NewtonState, context: Array | None, key: Array) -> Decision:
+        return self.in_world_units(self._optimistic_decision(state, context, self._descend))
+
+    def update(self, state: NewtonState, decision: Decision, feedback: Array, key: Array) -> NewtonState:
         return self._step(state, decision, feedback, self.domain.origin)
 
-    def _step(self, state: DescentState, decision: Decision, losses: Array, anchor: Array) -> DescentState:
+    def _step(self, state: NewtonState, decision: Decision, losses: Array, anchor: Array) -> NewtonState:
         state = self.with_scale_of(state, losses)
-        gradient, square = self._gradient(decision, self.rescaled(state.memory, losses), self.eta, anchor)
-        point = self.domain.step(state.point, gradient, state.curvature, self.radius)
-        return DescentState(point, state.curvature + self.eta * square, self.remember(state.memory, losses))
+        gradient, surprise = self._gradient(decision, self.rescaled(state.memory, losses), self.eta, anchor)
+        if state.inverse is not None:
+            state = state._replace(inverse=state.inverse.refreshed(state.curvature))
+        addition = self.eta**0.5 * surprise
+        return NewtonState(
+            point=self._descend(state, gradient),
+            curvature=state.curvature + jnp.outer(addition, addition),
+            inverse=None if state.inverse is None else state.inverse.add(addition),
+            memory=self.remember(state.memory, losses),
+        )
 
 
 class MetaGradBase(OnlineNewtonStep):
@@ -127,10 +163,10 @@ class MetaGradBase(OnlineNewtonStep):
 
     smooth = OnlineNewtonStep.smooth
 
-    def update(self, state: DescentState, decision: Decision, feedback: Array, key: Array) -> DescentState:
+    def update(self, state: NewtonState, decision: Decision, feedback: Array, key: Array) -> NewtonState:
         return self._step(state, decision, feedback, self.in_own_units(decision.action))
 
     def update_around(
-        self, state: DescentState, decision: Decision, feedback: Array, anchor: Array
-    ) -> DescentState:
+        self, state: NewtonState, decision: Decision, feedback: Array, anchor: Array
+    ) -> NewtonState:
         return self._step(state, decision, feedback, self.in_own_units(anchor))

@@ -72,6 +72,23 @@ def test_base_learners_follow_the_thesis(learner, transcription, domain, float64
 
 
 @pytest.mark.parametrize(
+    ("learner", "transcription"),
+    [
+        (olo.OnlineNewtonStep(eta=0.05, range_hint=1), partial(literal.ONS, eta=0.05)),
+        (olo.AdaGrad(eta=0.4, inner_rate=0.02), partial(literal.AdaGrad, eta=0.4, inner=0.02)),
+    ],
+    ids=["OnlineNewtonStep", "AdaGrad"],
+)
+def test_updated_factorisations_follow_the_thesis_in_many_dimensions(learner, transcription, float64):
+    losses = np.random.default_rng(1).uniform(-0.2, 0.25, (300, 11))
+    env = jb.envs.OnDomain(jb.envs.Table(losses=losses, bounds=(-0.25, 0.25)), Ball(11, 0.8), norm=1)
+    run = history(learner.replace(constants="published", prediction="last"), env, 300)
+    expected = played(transcription(11, literal.within(0.8)), losses, predictions("last", losses, None))
+    np.testing.assert_allclose(run.actions, list(expected), atol=1e-10)
+    assert 0 < np.isclose(np.linalg.norm(run.actions, axis=1), 0.8).mean() < 1
+
+
+@pytest.mark.parametrize(
     ("master", "grid", "horizon"),
     [
         (olo.NewtonMaster, literal.newton_grid, 30),
@@ -112,7 +129,7 @@ def test_the_sizes_of_the_published_grids():
 
 def test_a_grid_that_cannot_fit_is_refused():
     env = jb.envs.OnDomain(jb.envs.LowRank(50), Ball(50))
-    with pytest.raises(jb.InputError, match=r"8,550 members.* 492 MiB.*Raise min_radius"):
+    with pytest.raises(jb.InputError, match=r"8,550 members.* 332 MiB.*Raise min_radius"):
         jb.simulate(olo.AdaGradMaster(constants="published"), env, 10_000)
 
 

@@ -196,19 +196,3 @@ def eigh(matrix: Array, basis: Array | None = None) -> tuple[Array, Array]:
 
 def _diagonal(matrix: Array) -> Array:
     return jnp.where(np.eye(len(matrix), dtype=bool), matrix, -0.0).sum(1)
-
-
-@jax.custom_jvp
-def square_root(matrix: Array, basis: Array) -> tuple[Array, Array]:
-    """The symmetric root of a positive definite matrix, and a `basis` for the next call, as in `eigh`."""
-    values, basis = eigh(matrix, basis)
-    return (basis.T * jnp.sqrt(values)) @ basis, basis
-
-
-@square_root.defjvp
-def _differentiate_root(primals: Any, tangents: Any) -> Any:
-    """Solves S dS + dS S = dA in the eigenbasis, which stays finite where eigenvalues repeat."""
-    root, basis = square_root(*primals)
-    values = _diagonal(basis @ root @ basis.T)
-    change = (basis @ tangents[0] @ basis.T) / (values[:, None] + values)
-    return (root, basis), (basis.T @ change @ basis, jnp.zeros_like(basis))

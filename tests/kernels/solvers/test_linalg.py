@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 
-from jaxbandits_kernels.solvers.linalg import Cholesky, eigh, gram, square_root
+from jaxbandits_kernels.solvers.linalg import Cholesky, eigh, gram
 from jaxbandits_kernels.solvers.numerics import in_batch
 from tests.kernels.fusing import assert_like_jax
 
@@ -22,7 +22,7 @@ def everything(matrix):
         factor.inverse(),
         factor.whiten(matrix**2),
         gram(matrix, matrix[0]),
-        square_root(matrix, jnp.eye(len(matrix)))[0],
+        jnp.sort(eigh(matrix)[0]),
     )
 
 
@@ -35,7 +35,7 @@ def test_against_lapack(size, float64):
         np.linalg.inv(matrix),
         matrix**2 @ np.linalg.inv(scipy.linalg.cholesky(matrix)),
         matrix.T * matrix[0] @ matrix,
-        scipy.linalg.sqrtm(matrix),
+        np.linalg.eigvalsh(matrix),
     )
     for ours, theirs in zip(jax.jit(everything)(matrix), expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-10, atol=1e-12)
@@ -57,8 +57,3 @@ def test_eigenvalues_that_repeat_or_are_negative(float64):
     values, rows = jax.jit(eigh)(matrix)
     np.testing.assert_allclose(np.sort(values), [-2, 0, 0, 3, 3], atol=1e-14)
     np.testing.assert_allclose(rows.T * values @ rows, matrix, atol=1e-14)
-
-
-def test_the_root_has_a_derivative_at_the_identity(float64):
-    slope = jax.jit(jax.jacrev(lambda step: square_root(jnp.eye(3) + step * definite(3), jnp.eye(3))[0]))(0.0)
-    np.testing.assert_allclose(slope, definite(3) / 2)
