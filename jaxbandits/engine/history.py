@@ -59,7 +59,7 @@ def recorded_run(game: Game, request: Request, precision: str, seed: int, run: i
         if size > MAX_HISTORY_BYTES:
             raise InputError(f"This run's history would take {size / 2**30:.1f} GiB. The limit is 2 GiB.")
         history = jax.tree.map(lambda leaf: np.empty((horizon, *leaf.shape), leaf.dtype), shapes)
-        (job,) = runner.compile([Job(configuration, range(run, run + 1), (horizon,))], is_one_off=True)
+        (job,) = runner.compile([Job(configuration, range(run, run + 1), (horizon,))])
         block = runner.start(job)
         for first in range(0, horizon, SEGMENTS):
             stop = min(first + SEGMENTS, horizon)

@@ -126,8 +126,8 @@ class Runner:
                 self._fingerprints[key] = Fingerprint.of(configuration.game)
         return self._fingerprints[key]
 
-    def compile(self, jobs: Sequence[Job], hosts: int = 1, is_one_off: bool = False) -> list[Job]:
-        """The same jobs with their code, for runs shared by `hosts`. `is_one_off` favours compile time."""
+    def compile(self, jobs: Sequence[Job], hosts: int = 1) -> list[Job]:
+        """The same jobs with their code, for runs shared by `hosts`."""
         groups: dict[int, LaneGroup] = {}
         for numbers in _candidates_for_sharing(jobs):
             group = self._compile_together([jobs[number] for number in numbers], hosts)
@@ -136,7 +136,7 @@ class Runner:
         for number, job in enumerate(jobs):
             if number not in groups:
                 label, _, key, inputs, request = job.configuration
-                load = self._load(len(job.runs) // hosts)._replace(is_one_off=is_one_off)
+                load = self._load(len(job.runs) // hosts)
                 with computing_in(key.precision):
                     backend = choose_backend(key, inputs, request, load, label)
                 groups[number] = LaneGroup(backend, key)

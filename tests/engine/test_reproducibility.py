@@ -80,7 +80,7 @@ def test_new_numbers_need_no_compilation(backend, is_users, monkeypatch):
     def work():
         # A user's code is traced in every call, in case it has been edited.
         return (
-            fusing._at_width.cache_info().misses,
+            fusing.trace_programs.cache_info().misses,
             xla.compile_tile.cache_info().misses,
             is_users or len(traces),
         )

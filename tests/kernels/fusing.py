@@ -47,10 +47,14 @@ def assert_like_jax(function, *runs, shared=(), ulps=0, atol=0, width=WIDTH, als
     expected = [one_run(*shared, *run) for run in zip(*runs, strict=True)]
     expected = jax.tree.map(lambda *rows: np.stack(rows), *expected)
     traced = trace(function, *runs, shared=shared)
-    _assert_close(run_traced(traced, *runs, shared=shared, width=width), expected, ulps, atol)
+    actual = run_traced(traced, *runs, shared=shared, width=width)
+    _assert_close(actual, expected, ulps, atol)
+    # Every way to compile a program gives the same bits.
+    _assert_close(run_traced(traced, *runs, shared=shared, width=1), actual, 0, 0)
     if also_looped:
         with everything_looped():
-            _assert_close(run_traced(traced, *runs, shared=shared, width=width), expected, ulps, atol)
+            for each_width in {width, 1}:
+                _assert_close(run_traced(traced, *runs, shared=shared, width=each_width), actual, 0, 0)
 
 
 def _assert_close(actual, expected, ulps, atol):

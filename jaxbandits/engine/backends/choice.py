@@ -4,22 +4,22 @@ The two fused kernels play the same runs, so the size of a study may choose betw
 otherwise, so whether it is used never depends on that size.
 """
 
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.engine.backends.crossover import gpu_is_faster
-from jaxbandits.engine.backends.fused import fuse_for_cpu, fuse_for_gpus
+from jaxbandits.engine.backends.fused import fuse_for_gpus
 from jaxbandits.engine.backends.interface import Backend, CompileKey
-from jaxbandits.engine.backends.self_check import fault_of
+from jaxbandits.engine.backends.self_check import COMPARED_RUNS, fault_of
+from jaxbandits.engine.backends.widths import any_cpu_kernel, fastest_cpu_kernel
 from jaxbandits.engine.backends.xla import compile_xla
 from jaxbandits.engine.devices import local_devices, platform_of
 
 BACKENDS = ("auto", "fused", "xla")
 
-_FEW_RUNS = 16
-_LONG_HORIZON = 10**6
 # What the check of each GPU kernel found; None if it passed.
 _faults: WeakKeyDictionary[Backend, str | None] = WeakKeyDictionary()
 
@@ -50,8 +50,6 @@ class Load(NamedTuple):
 
     runs: int
     threads: int = 1
-    # Whether no later study could share the code, as for a run that is played again in full.
-    is_one_off: bool = False
 
 
 def choose_backend(key: CompileKey, inputs: list[Any], request: Request, load: Load, label: str) -> Backend:
@@ -86,13 +84,11 @@ def choose_fused_kernel(key: CompileKey, inputs: list[Any], request: Request, lo
         if isinstance(on_gpus, Backend):
             return on_gpus
         reason = on_gpus
-    # A narrower kernel is worth its compilation only if idle lanes would cost more.
-    has_few_runs = load.runs // load.threads <= _FEW_RUNS and key.game.problem.horizon >= _LONG_HORIZON
-    on_cpu = fuse_for_cpu(key, has_few_runs or load.is_one_off)
+    on_cpu = fastest_cpu_kernel(key, inputs, max(1, math.ceil(load.runs / load.threads)))
     if isinstance(on_cpu, Backend):
         return replace(on_cpu, reason=reason)
     observed = key.observed()
-    if observed is not None and isinstance(fuse_for_cpu(observed, True), Backend):
+    if observed is not None and isinstance(any_cpu_kernel(observed, 1), Backend):
         return f"in what is recorded, {on_cpu}"
     return on_cpu
 
@@ -105,7 +101,6 @@ def _checked_gpu_kernel(key: CompileKey, inputs: list[Any]) -> Backend | str:
     if isinstance(on_gpus, str):
         return on_gpus
     if loaded not in _faults:
-        # The narrow kernel compiles soonest.
-        on_cpu = fuse_for_cpu(key, True)
+        on_cpu = any_cpu_kernel(key, COMPARED_RUNS)
         _faults[loaded] = on_cpu if isinstance(on_cpu, str) else fault_of(on_gpus, on_cpu, key, inputs)
     return _faults[loaded] or on_gpus

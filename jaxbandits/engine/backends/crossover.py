@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxbandits.engine.backends.fused import Programs, trace_programs
 from jaxbandits.engine.backends.interface import CompileKey
-from jaxbandits_kernels.fused import analysis
+from jaxbandits_kernels.fused import analysis, costs
 from jaxbandits_kernels.fused.cpu import vector_bits
 
 # Until a GPU is full, its time is that of one thread's run. In that time, a core plays this many vector
@@ -33,5 +33,5 @@ def gpu_is_faster(key: CompileKey, runs: int, threads: int) -> bool:
 @lru_cache(maxsize=256)
 def _round_cost(programs: Programs) -> tuple[int, bool]:
     program = programs.advance.program
-    largest = analysis.largest_array(program)
-    return analysis.work(program) + largest, largest > analysis.UNROLL_LIMIT
+    largest = costs.largest_array(program)
+    return costs.code_size(program) + largest, largest > analysis.UNROLL_LIMIT

@@ -7,7 +7,6 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 
 from jaxbandits.engine.backends.interface import (
     SEGMENTS,
@@ -81,27 +80,11 @@ def trace_programs(key: CompileKey) -> Programs | str:
         advancing = fused.Traced(key.advance, *for_advance)
     except fused.NotFusable as reason:
         return str(reason)
-    observed = key.observed()
-    if observed is not None and (starting.has_long_arrays or advancing.has_long_arrays):
-        # What is recorded must not change how the run itself rounds.
-        plain = trace_programs(observed)
-        if isinstance(plain, Programs):
-            starting.loop_like(plain.start)
-            advancing.loop_like(plain.advance)
     outputs = advancing.program.outputs
     return Programs(starting, advancing, sum(math.prod(node.shape) * node.dtype.itemsize for node in outputs))
 
 
-@lru_cache(maxsize=256)
-def fuse_for_cpu(key: CompileKey, is_narrow: bool) -> Backend | str:
-    programs = trace_programs(key)
-    if isinstance(programs, str):
-        return programs
-    return _at_width(programs, fused.best_width(programs.advance, np.finfo(key.precision).bits, is_narrow))
-
-
-@lru_cache(maxsize=256)
-def _at_width(programs: Programs, width: int) -> Backend | str:
+def fuse_for_cpu(programs: Programs, width: int) -> Backend | str:
     try:
         advancing, starting = (fused.CpuKernel(each, width) for each in (programs.advance, programs.start))
     except fused.NotFusable as reason:

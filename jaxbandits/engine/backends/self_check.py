@@ -14,6 +14,7 @@ from jaxbandits.engine.backends.interface import (
     CompileKey,
     by_run,
     in_float64,
+    round_up,
 )
 from jaxbandits.results.curves import GroupSums
 from jaxbandits_kernels import fused
@@ -21,6 +22,7 @@ from jaxbandits_kernels.solvers.numerics import KahanSum
 
 # The runs are compared after each of these rounds, until that has taken this long.
 _ROUNDS, _SECONDS = (4, 16, 64, 256, 1024), 0.05
+COMPARED_RUNS = 8
 
 
 def fault_of(on_gpus: Backend, on_cpu: Backend, key: CompileKey, inputs: list[Any]) -> str | None:
@@ -40,8 +42,8 @@ def _difference(
 ) -> str | None:
     gpu = on_gpus.compiled(0, place)
     runs = np.arange(min(2 * gpu.width, on_gpus.largest_block), dtype=np.uint32)
-    # One tile of the CPU plays runs from all over the GPU's tiles.
-    compared = np.linspace(0, runs[-1], cpu.width).astype(np.uint32)
+    # The CPU plays runs from all over the GPU's tiles.
+    compared = np.linspace(0, runs[-1], round_up(COMPARED_RUNS, cpu.width)).astype(np.uint32)
     gpu_block = Block.of_one_configuration(gpu, key, inputs, runs)
     cpu_block = Block.of_one_configuration(cpu, key, inputs, compared)
     began = time.monotonic()

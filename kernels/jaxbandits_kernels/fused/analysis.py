@@ -1,16 +1,20 @@
-"""Properties of steps and programs: whether a step is unrolled, lazy or a loop, and what it costs."""
+"""Properties of a step: whether it is unrolled, lazy or a loop, and what it costs."""
 
 import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jaxbandits_kernels.fused.program import Node, Program, Step, all_steps, working_arrays
+from jaxbandits_kernels.fused.program import Node, Step
 
 # Steps on larger arrays are loops. Unrolling them is no faster, and compiles slowly.
 UNROLL_LIMIT = 64
 # Shorter rows of a run's own table are gathered and scattered, rather than copied whole.
 SHORTEST_ROW = 8
+# The fewest terms in a row that are split into partial sums, for a single result and for several.
+_LONG_VECTOR = 17
+_LONG_ROW = 48
+_VERY_LONG_ROW = 128
 
 # Filled by the rules, as they register.
 ELEMENTWISE: set[str] = set()
@@ -51,7 +55,38 @@ def reduction_loop(step: Step) -> Loop | None:
     return None
 
 
-def _term_count(step: Step) -> int:
+def is_matrix_product(step: Step) -> bool:
+    """Whether the step multiplies two matrices, or batches of them, and so reads each one many times."""
+    loop = reduction_loop(step) if step.primitive == "dot_general" else None
+    return loop is not None and all(node.size < math.prod(loop.shape) for node in step.inputs)
+
+
+def row_length(step: Step) -> int:
+    """How many terms a reduction has along the last axis that it reduces."""
+    loop = reduction_loop(step)
+    return loop.shape[loop.axes[-1]] if loop and loop.axes else 1
+
+
+def partial_sums(step: Step) -> int:
+    """Into how many partial sums a sum or a product of floats is split. It depends on shapes alone.
+
+    Term i of a row goes to partial sum i modulo their number. Then the upper half of the sums is added to the
+    lower, until one is left. Every kind of loop keeps this order, which lets a vector take a row's terms.
+    """
+    loop = reduction_loop(step)
+    if loop is None or not loop.axes or step.outputs[0].dtype.kind != "f" or is_matrix_product(step):
+        return 1
+    terms = row_length(step)
+    if step.outputs[0].size > 1:
+        larger = max(range(len(step.inputs)), key=lambda side: step.inputs[side].size)
+        axes = step.params["dimension_numbers"][0][larger] if step.primitive == "dot_general" else loop.axes
+        # Along another axis, a vector takes several results instead.
+        if axes[-1] != len(step.inputs[larger].shape) - 1 or terms < _LONG_ROW:
+            return 1
+    return 16 if terms >= _VERY_LONG_ROW else 8 if terms >= _LONG_VECTOR else 1
+
+
+def term_count(step: Step) -> int:
     loop = reduction_loop(step)
     return math.prod(loop.shape) if loop else step.outputs[0].size
 
@@ -61,7 +96,7 @@ def is_looped(step: Step) -> bool:
     if step.primitive == "fused_loop":
         return True
     nodes = (*step.inputs, *step.outputs)
-    is_long = any(map(is_large, nodes)) or _term_count(step) > UNROLL_LIMIT
+    is_long = any(map(is_large, nodes)) or term_count(step) > UNROLL_LIMIT
     return is_long and all(node.size for node in nodes)
 
 
@@ -86,7 +121,7 @@ def is_lazy(step: Step) -> bool:
     if not is_large(output) or not is_looped(step):
         return False
     if name in (*REDUCTIONS, "dot_general"):
-        return _term_count(step) <= output.size * (UNROLL_LIMIT // 2)
+        return term_count(step) <= output.size * (UNROLL_LIMIT // 2)
     if name == "bitcast_convert_type":
         return output.shape == step.inputs[0].shape
     if name == "random_bits":
@@ -123,7 +158,7 @@ def broadcast_inputs(step: Step) -> list[Node]:
     """The inputs of which a lazy step or a reduction reads each element several times."""
     if not is_lazy(step) and fusable_loop(step) is None:
         return []
-    return [node for node in step.inputs if node.size < _term_count(step)]
+    return [node for node in step.inputs if node.size < term_count(step)]
 
 
 def is_rare(step: Step) -> bool:
@@ -154,23 +189,3 @@ def eager_inputs(step: Step) -> Sequence[int]:
 def can_hoist(step: Step) -> bool:
     """Whether the step may be moved earlier: it has no loop of its own, and overwrites nothing."""
     return is_lazy(step) or not (may_write_in_place(step) or any(map(is_large, step.outputs)))
-
-
-def longest_swapped_row(program: Program) -> int:
-    """The size of the longest row that a rare step stores in a table which it then returns."""
-    longest = 0
-    for rare in filter(is_rare, all_steps(program)):
-        body = rare.params["body"]
-        for step in body.steps:
-            if step.primitive == "dynamic_update_slice" and step.outputs[0] in body.outputs:
-                longest = max(longest, step.inputs[1].size)
-    return longest
-
-
-def largest_array(program: Program) -> int:
-    return max((node.size for node in working_arrays(program)), default=0)
-
-
-def work(program: Program) -> int:
-    """Roughly how many scalar operations the program's code has."""
-    return sum(1 if is_looped(step) else node.size for step in all_steps(program) for node in step.outputs)

@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 from numpy.typing import DTypeLike
 
-from jaxbandits_kernels.fused.ir import BOOL, INT32, Value, scalar_type, select
+from jaxbandits_kernels.fused.ir import BOOL, Value, scalar_type, select
 
 
 def is_nan(x: Value) -> Value:
@@ -168,14 +168,7 @@ def from_c_library(name: str, *operands: Value) -> Value:
     code = operands[0].code
     dtype = operands[0].dtype
     function = f"{name}f" if dtype.itemsize == 4 else name
-    scalar = scalar_type(dtype)
     if not any(operand.varying for operand in operands):
-        return code.pure(dtype, False, code.call_text(scalar, function, *operands), *operands)
-    result = code.splat(operands[0].like(0))
-    for lane in range(code.width):
-        place = code.constant(lane, INT32)
-        extract = f"extractelement {result.type} {{0}}, i32 {{1}}"
-        scalars = [code.pure(dtype, False, extract, x, place) if x.varying else x for x in operands]
-        insert = f"insertelement {result.type} {{0}}, {scalar} {{1}}, i32 {{2}}"
-        result = code.pure(dtype, True, insert, result, from_c_library(name, *scalars), place)
-    return result
+        return code.pure(dtype, False, code.call_text(scalar_type(dtype), function, *operands), *operands)
+    by_lane = ([code.lane(operand, lane) for operand in operands] for lane in range(code.width))
+    return code.from_lanes([from_c_library(name, *scalars) for scalars in by_lane])

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,13 +23,13 @@ from jaxbandits_kernels.fused.ir import (
     POINTER,
     Code,
     NotFusable,
+    Progression,
     Value,
     scalar_type,
     select,
     too_large,
 )
-
-Index = tuple[Value, ...]
+from jaxbandits_kernels.fused.loops import Index, element_indices, flat_offset
 
 # Arrays with more elements than this cross loop boundaries in memory, not in registers.
 REGISTER_LIMIT = 16
@@ -72,6 +72,9 @@ class Buffer:
 
     @classmethod
     def allocate(cls, code: Code, shape: tuple[int, ...], dtype: np.dtype, varying: bool = True) -> Buffer:
+        # A uniform array cannot be written for some runs alone.
+        storage = Storage(writable=varying or code.plays_one_run)
+        varying = varying and code.has_lanes
         name = code.fresh_name("%buffer")
         stride = code.width if varying else 1
         size = math.prod(shape) * dtype.itemsize * stride
@@ -88,9 +91,7 @@ class Buffer:
             )
             code.scratch_bytes += size + -size % ALIGNMENT
             _require_scratch_fits(code)
-        return cls(
-            Value(code, POINTER, False, name), shape, dtype, varying, Storage(writable=varying), stride
-        )
+        return cls(Value(code, POINTER, False, name), shape, dtype, varying, storage, stride)
 
     @property
     def size(self) -> int:
@@ -108,6 +109,8 @@ class Buffer:
     def _address(self, offset: Value | int) -> Value:
         code = self.pointer.code
         offset = offset if isinstance(offset, Value) else code.constant(offset, INT32)
+        if isinstance(offset, Progression):
+            offset = offset.first
         if self.stride > 1:
             offset = offset * self.stride
         if self.varying and offset.varying:
@@ -127,6 +130,8 @@ class Buffer:
 
     def load(self, offset: Value | int) -> Value:
         code = self.pointer.code
+        if isinstance(offset, Progression) and offset.step != 1:
+            return code.from_lanes([self.load(code.lane(offset, lane)) for lane in range(code.width)])
         address = self._address(offset)
         stored = self._stored_dtype
         if address.varying:
@@ -136,8 +141,9 @@ class Buffer:
                 stored, True, code.call_text(code.type(stored, True), function, *operands), *operands
             )
         else:
-            template = f"load {code.type(stored, self.varying)}, ptr {{0}}, align {stored.itemsize}"
-            value = code.read(stored, self.varying, template, address)
+            varying = self.varying or isinstance(offset, Progression)
+            template = f"load {code.type(stored, varying)}, ptr {{0}}, align {stored.itemsize}"
+            value = code.read(stored, varying, template, address)
         return convert(value, self.dtype)
 
     def at(self, index: Index) -> Value:
@@ -148,32 +154,40 @@ class Buffer:
         address = self._address(offset)
         if mask is not None and not address.varying:
             value = select(mask, value, self.load(offset))
+        if isinstance(offset, Progression) and offset.step != 1:
+            for lane in range(code.width):
+                self.store(code.lane(offset, lane), code.lane(value, lane))
+            return
         value = convert(value, self._stored_dtype)
-        value = code.splat(value) if self.varying else value
+        value = code.splat(value) if self.varying or isinstance(offset, Progression) else value
         if address.varying:
             function, alignment = self._masked_access("scatter")
             lanes = code.splat(code.constant(True, BOOL) if mask is None else mask)
             operands = (value, address, alignment, lanes)
             code.effect(code.call_text("void", function, *operands), *operands)
         else:
+            # LLVM would turn a blend into a masked store, which with AVX2 is several times slower on AMD.
+            opcode = "store volatile" if mask is not None and code.width > 1 else "store"
             code.effect(
-                f"store {value.type} {{0}}, ptr {{1}}, align {self._stored_dtype.itemsize}", value, address
+                f"{opcode} {value.type} {{0}}, ptr {{1}}, align {self._stored_dtype.itemsize}", value, address
             )
 
     def assign(self, source: Operand, mask: Value | None = None) -> None:
         """Overwrite every element, in the lanes of `mask`."""
-        code = self.pointer.code
         if isinstance(source, LazyArray):
-            with every_index(code, self.shape) as index:
-                self.store(flat_offset(code, self.shape, index), source.at(index), mask)
-            return
-        if self.size < REGISTER_LIMIT or (not isinstance(source, Buffer) and len(set(source.flat)) > 1):
+            self._fill(self.shape, source.at, mask)
+        elif self.size < REGISTER_LIMIT or (not isinstance(source, Buffer) and len(set(source.flat)) > 1):
             for offset, value in enumerate(elements(source).flat):
                 self.store(offset, value, mask)
-            return
-        # The source is in memory, or is one value repeated.
-        with code.counted_loop(code.constant(self.size, INT32)) as counter:
-            self.store(counter, source.load(counter) if isinstance(source, Buffer) else source.flat[0], mask)
+        elif isinstance(source, Buffer):
+            self._fill((self.size,), lambda index: source.load(*index), mask)
+        else:
+            self._fill((self.size,), lambda _: source.flat[0], mask)
+
+    def _fill(self, shape: tuple[int, ...], element: Callable[[Index], Value], mask: Value | None) -> None:
+        code = self.pointer.code
+        for index in element_indices(code, shape, self.dtype, element):
+            self.store(flat_offset(code, shape, index), element(index), mask)
 
 
 @dataclass(frozen=True, eq=False)
@@ -228,25 +242,6 @@ Operand = EagerArray | LazyArray
 Indexable = Buffer | LazyArray
 
 
-@contextmanager
-def every_index(code: Code, shape: Sequence[int]) -> Iterator[Index]:
-    """Nested loops over an array's elements, in row-major order."""
-    with ExitStack() as loops:
-        yield tuple(
-            code.constant(0, INT32)
-            if size == 1
-            else loops.enter_context(code.counted_loop(code.constant(size, INT32)))
-            for size in shape
-        )
-
-
-def flat_offset(code: Code, shape: Sequence[int], index: Index) -> Value:
-    offset = code.constant(0, INT32)
-    for size, place in zip(shape, index, strict=True):
-        offset = offset * size + place
-    return offset
-
-
 def pack(values: Iterable[Value], shape: Sequence[int]) -> np.ndarray:
     """An object array of these values, in row-major order."""
     return np.fromiter(values, object).reshape(shape)
@@ -275,6 +270,19 @@ def elements(array: Operand) -> np.ndarray:
         return pack(map(array.load, range(array.size)), array.shape)
     indices = (tuple(array.code.constant(at, INT32) for at in index) for index in np.ndindex(array.shape))
     return pack(map(array.at, indices), array.shape)
+
+
+def transposed(code: Code, array: Indexable, order: Sequence[int]) -> LazyArray:
+    """The array whose axes are those of `array` in this order."""
+
+    def reads(index: Index) -> list[tuple[Indexable, Index]]:
+        return [(array, tuple(index[order.index(axis)] for axis in range(len(order))))]
+
+    shape = tuple(array.shape[axis] for axis in order)
+    storages = storages_of(array)
+    return LazyArray(
+        code, shape, array.dtype, array.varying, reads, lambda _, values: values[0], storages, storages
+    )
 
 
 def copy_to_memory(array: Operand, varying: bool = True) -> Buffer:

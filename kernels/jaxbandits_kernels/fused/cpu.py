@@ -9,7 +9,6 @@ import jax
 import llvmlite.binding as llvm
 import numpy as np
 
-from jaxbandits_kernels.fused import analysis
 from jaxbandits_kernels.fused.arrays import ALIGNMENT
 from jaxbandits_kernels.fused.program import Traced, host_array
 from jaxbandits_kernels.fused.translate import PARAMETERS, optimised, translate
@@ -27,11 +26,6 @@ br i1 %is_more, label %loop, label %done
 done:
 ret void
 }}"""
-# In scalar operations.
-_SHORT_ROUND = 1600
-_LONG_ROUND = 10_000
-# A round's several arrays of this size should still fit a core's first-level cache.
-_CACHED_ARRAY_BYTES = 2**14
 
 
 @cache
@@ -64,40 +58,17 @@ def _addresses(arrays: Sequence[np.ndarray]) -> Any:
     return (ctypes.c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
 
 
-def best_width(traced: Traced, lane_bits: int, is_narrow: bool) -> int:
-    """How many runs a kernel should play side by side.
-
-    A round is one long chain of dependent steps, and several registers of runs fill the waits in it.
-    A long round has enough independent work of its own, and each register adds to its compile time.
-    Where runs swap rows in and out of tables, all lanes wait for the copy that any one needs, so few
-    lanes are best.
-    """
-    work = analysis.work(traced.program)
-    swapped_row = analysis.longest_swapped_row(traced.program)
-    if swapped_row > analysis.UNROLL_LIMIT:
-        return min(vector_bits(), 256) // lane_bits
-    if is_narrow or work > _LONG_ROUND or swapped_row >= analysis.SHORTEST_ROW:
-        registers = 1
-    elif work > _SHORT_ROUND:
-        registers = 2
-    else:
-        registers = 4
-    register_bytes = analysis.largest_array(traced.program) * vector_bits() // 8
-    while registers > 1 and registers * register_bytes > _CACHED_ARRAY_BYTES:
-        registers //= 2
-    return registers * vector_bits() // lane_bits
-
-
 class CpuKernel:
     """A traced function for many runs. Each array of `own` and of the result is (tiles, ..., width).
 
-    Results do not depend on `width`: no operation is reordered or contracted across lanes.
+    Results do not depend on `width`: no operation is reordered or contracted. At width 1 the vector lanes
+    take the elements of large arrays.
     Raises `NotFusable` if the function cannot be translated.
     """
 
     def __init__(self, traced: Traced, width: int) -> None:
         self._traced = traced
-        self._translation = translate(traced, width)
+        self._translation = translate(traced, width, register_bits=vector_bits())
         self._engine, self._function = _machine_code(self._translation.text, _processor())
 
     def __call__(self, shared: Any, own: Any) -> Any:

@@ -1,8 +1,10 @@
 """Scalar values and the LLVM text that computes them.
 
-A value is *uniform* (one scalar for all lanes) or *varying* (a vector with a lane per run). A value's
-instruction is written only when a store or a branch needs it, at the point in the code where the value
-was made. Unread work therefore costs nothing, and equal expressions are shared.
+A value is *uniform* (one scalar for all lanes) or *varying* (a vector). The lanes are runs, except in a
+kernel that plays one run. There, only loops over arrays have vectors, and their lanes are elements.
+
+A value's instruction is written only when a store or a branch needs it, at the point in the code where the
+value was made. Unread work therefore costs nothing, and equal expressions are shared.
 """
 
 from __future__ import annotations
@@ -10,7 +12,7 @@ from __future__ import annotations
 import itertools
 import operator
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
@@ -93,13 +95,14 @@ def _comparison(name: str) -> Any:
 class Value:
     """One element of an array, in every lane. Operators are the bare machine instructions."""
 
-    __slots__ = ("code", "constant", "dtype", "name", "operands", "segment", "template", "varying")
+    __slots__ = ("code", "constant", "dtype", "lanes", "name", "operands", "segment", "template", "varying")
     __array_ufunc__ = None
 
     def __init__(self, code: Code, dtype: np.dtype, varying: bool, name: str | None = None) -> None:
         self.code = code
         self.dtype = dtype
         self.varying = varying
+        self.lanes = code.width
         # None until its instruction has been written.
         self.name = name
         self.constant: Any = None
@@ -110,7 +113,7 @@ class Value:
 
     @property
     def type(self) -> str:
-        return self.code.type(self.dtype, self.varying)
+        return f"<{self.lanes} x {scalar_type(self.dtype)}>" if self.varying else scalar_type(self.dtype)
 
     def like(self, other: Any) -> Value:
         """`other` as a value: a Python number becomes a constant of this type."""
@@ -149,6 +152,37 @@ class Value:
         return self if self.dtype == dtype else self.cast("bitcast", np.dtype(dtype))
 
 
+class Progression(Value):
+    """An index that is `first` in lane 0, and grows by `step` a lane. `Code.progression` makes it.
+
+    Its arithmetic keeps that form, so that an array read at it needs no gather.
+    """
+
+    __slots__ = ("first", "step")
+    first: Value
+    step: int
+
+    def __add__(self, other: Any) -> Value:
+        other = self.like(other)
+        if isinstance(other, Progression):
+            return self.code.progression(self.first + other.first, self.step + other.step)
+        if other.varying:
+            return super().__add__(other)
+        return self.code.progression(self.first + other, self.step)
+
+    def __radd__(self, other: Any) -> Value:
+        return self + other
+
+    def __rsub__(self, other: Any) -> Value:
+        return self * -1 + other
+
+    def __mul__(self, other: Any) -> Value:
+        other = self.like(other)
+        if other.constant is None:
+            return super().__mul__(other)
+        return self.code.progression(self.first * other, self.step * int(other.constant))
+
+
 def select(condition: Value, if_true: Any, if_false: Any) -> Value:
     """`if_true` where `condition` holds, else `if_false`. One of the two may be a Python number."""
     typed = if_true if isinstance(if_true, Value) else if_false
@@ -168,9 +202,9 @@ class Variable:
     def __init__(self, code: Code, dtype: np.dtype, varying: bool) -> None:
         self.code = code
         self.dtype = dtype
-        self.varying = varying
+        self.varying = varying and code.has_lanes
         self.slot = code.fresh_name("%slot")
-        code.prologue.append(f"{self.slot} = alloca {code.type(dtype, varying)}")
+        code.prologue.append(f"{self.slot} = alloca {code.type(dtype, self.varying)}")
 
     def get(self) -> Value:
         return self.code.read(
@@ -186,10 +220,12 @@ class Code:
     """The body of one LLVM function under construction.
 
     A tile is played by `threads` threads of `width` lanes. Each has `local_bytes` of its own memory left.
+    If `register_bits` is given, the code plays one run, and may fill registers of that size with elements.
     """
 
-    def __init__(self, width: int, threads: int = 1, local_bytes: int = 0) -> None:
+    def __init__(self, width: int, threads: int = 1, local_bytes: int = 0, register_bits: int = 0) -> None:
         self.width = width
+        self.register_bits = register_bits
         self.threads = threads
         self.local_bytes = local_bytes
         self.prologue: list[str] = []
@@ -200,10 +236,27 @@ class Code:
         self._segments: list[list[str]] = [self.prologue, []]
         # The expressions that are available here, in the order in which they were made.
         self.memo: dict[tuple[Any, ...], Value] = {}
-        self._constants: dict[tuple[np.dtype, bytes, bool], Value] = {}
+        self._constants: dict[tuple[np.dtype, bytes, int], Value] = {}
         self._counter = itertools.count()
         self._instructions = 0
         self._expressions = 0
+
+    @property
+    def plays_one_run(self) -> bool:
+        return self.register_bits > 0
+
+    @property
+    def has_lanes(self) -> bool:
+        """Whether a value can be varying here."""
+        return self.width > 1 or not self.plays_one_run
+
+    @contextmanager
+    def lanes(self, count: int) -> Iterator[None]:
+        """Make vectors of `count` lanes in the enclosed code."""
+        outer_width = self.width
+        self.width = count
+        yield
+        self.width = outer_width
 
     def fresh_name(self, prefix: str) -> str:
         return f"{prefix}{next(self._counter)}"
@@ -218,7 +271,7 @@ class Code:
 
     def constant(self, number: Any, dtype: DTypeLike, varying: bool = False) -> Value:
         scalar = _cast_integer(number, dtype) if isinstance(number, int) else _cast(number, dtype)
-        key = (scalar.dtype, scalar.tobytes(), varying)
+        key = (scalar.dtype, scalar.tobytes(), self.width if varying else 0)
         if key not in self._constants:
             text = "0x" + struct.pack(">d", scalar).hex() if scalar.dtype.kind == "f" else str(int(scalar))
             if varying:
@@ -227,8 +280,52 @@ class Code:
             self._constants[key].constant = scalar
         return self._constants[key]
 
+    def _integers(self, numbers: Iterable[int]) -> Value:
+        return Value(self, INT32, True, "<" + ", ".join(f"i32 {number}" for number in numbers) + ">")
+
     def lane_numbers(self) -> Value:
-        return Value(self, INT32, True, "<" + ", ".join(f"i32 {lane}" for lane in range(self.width)) + ">")
+        return self._integers(range(self.width))
+
+    def progression(self, first: Value, step: int = 1) -> Value:
+        """`first + step * lane`."""
+        if self.width == 1 or not step:
+            return first
+        key = (Progression, first, step, self.width)
+        if key not in self.memo:
+            value = Progression(self, INT32, True)
+            value.first = first
+            value.step = step
+            value.template = f"add {value.type} {{0}}, {{1}}"
+            value.operands = self.splat(first), self._integers(step * lane for lane in range(self.width))
+            value.segment = self._segments[-1]
+            self.memo[key] = value
+        return self.memo[key]
+
+    def lane(self, value: Value, lane: int) -> Value:
+        """One lane of a value, as a scalar."""
+        if isinstance(value, Progression):
+            return value.first + value.step * lane
+        if not value.varying:
+            return value
+        return self.pure(value.dtype, False, f"extractelement {value.type} {{0}}, i32 {lane}", value)
+
+    def from_lanes(self, scalars: Sequence[Value]) -> Value:
+        """The vector with a scalar in each lane."""
+        vector = self.splat(scalars[0])
+        for lane, scalar in enumerate(scalars[1:], 1):
+            template = f"insertelement {vector.type} {{0}}, {scalar.type} {{1}}, i32 {lane}"
+            vector = self.pure(vector.dtype, True, template, vector, scalar)
+        return vector
+
+    def lanes_from(self, value: Value, first: int) -> Value:
+        """As many lanes as the code has here, from lane `first` of a value of any width. Its last repeats."""
+        if self.width == 1 or not value.varying:
+            return self.lane(value, first)
+        if isinstance(value, Progression):
+            return self.progression(self.lane(value, first), value.step)
+        places = self._integers(min(first + lane, value.lanes - 1) for lane in range(self.width))
+        template = f"shufflevector {value.type} {{0}}, {value.type} poison, {places.type} {places.name}"
+        return self.pure(value.dtype, True, template, value)
 
     def read(self, dtype: np.dtype, varying: bool, template: str, *operands: Value) -> Value:
         """An instruction that reads memory, ordered after the effects so far and before later ones."""
@@ -321,6 +418,14 @@ class Code:
                 self._append(value.segment, f"{value.name} = {value.template.format(*names)}")
 
     @contextmanager
+    def scope(self) -> Iterator[None]:
+        """What the enclosed code computes is not available after it."""
+        available = len(self.memo)
+        yield
+        while len(self.memo) > available:
+            self.memo.popitem()
+
+    @contextmanager
     def branch(self, condition: Value, then_jump_to: str | None = None) -> Iterator[None]:
         """Run the enclosed code in the lanes where `condition` holds; skip it if there are none."""
         outer_mask = self.mask
@@ -331,11 +436,8 @@ class Code:
         inside = self.fresh_name("inside")
         after = self.fresh_name("after")
         self.effect(f"br i1 {{0}}, label %{inside}, label %{after}\n{inside}:", self.any_lane(condition))
-        available = len(self.memo)
-        yield
-        # What the branch computed is not available after it.
-        while len(self.memo) > available:
-            self.memo.popitem()
+        with self.scope():
+            yield
         self.mask = outer_mask
         self.effect(f"br label %{then_jump_to or after}\n{after}:")
 

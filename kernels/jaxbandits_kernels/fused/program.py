@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -23,6 +23,7 @@ from jaxbandits_kernels.solvers.numerics import runs_are_lanes
 
 _IDENTITIES = {"copy", "stop_gradient", "optimization_barrier", "random_clone", "name", "device_put"}
 _INNER_PROGRAMS = {"cond": ("branches",), "while": ("cond", "body"), "scan": ("body",)}
+_SHORT_VECTOR = 16
 _LONG_VECTOR = 16
 _LONG_SIDE = 32
 
@@ -86,13 +87,17 @@ class Program:
     outputs: list[Node]
 
 
+def inner_programs(step: Step) -> list[Program]:
+    """The bodies and tests of a loop, or the cases of a branch."""
+    return jax.tree.leaves([step.params[name] for name in _INNER_PROGRAMS.get(step.primitive, ())])
+
+
 def all_steps(program: Program) -> Iterator[Step]:
     """The program's steps, with those inside its loops and branches."""
     for step in program.steps:
         yield step
-        for name in _INNER_PROGRAMS.get(step.primitive, ()):
-            for inner in jax.tree.leaves(step.params[name]):
-                yield from all_steps(inner)
+        for inner in inner_programs(step):
+            yield from all_steps(inner)
 
 
 def working_arrays(program: Program) -> Iterator[Node]:
@@ -106,23 +111,32 @@ def working_arrays(program: Program) -> Iterator[Node]:
     return (node for step in all_steps(program) for node in step.outputs if node not in stacked)
 
 
-def _matrix_sides(program: Program) -> set[int]:
-    shapes = {node.shape for node in working_arrays(program)}
-    return {side for shape in shapes if math.prod(shape) > max(shape, default=1) for side in shape}
+def _marked(program: Program, prefers_loop: Callable[[Node], bool]) -> Program:
+    """A copy of the program, with the arrays marked that are better looped over than unrolled."""
+
+    @cache
+    def copy(node: Node) -> Node:
+        return replace(node, prefers_loop=prefers_loop(node))
+
+    def copy_step(step: Step) -> Step:
+        inner = {name: step.params[name] for name in _INNER_PROGRAMS.get(step.primitive, ())}
+        params = step.params | jax.tree.map(lambda each: _marked(each, prefers_loop), inner)
+        return Step(step.primitive, list(map(copy, step.inputs)), list(map(copy, step.outputs)), params)
+
+    steps = list(map(copy_step, program.steps))
+    return Program(list(map(copy, program.inputs)), steps, list(map(copy, program.outputs)))
 
 
-def _mark_loop_preferences(program: Program, matrix_sides: set[int]) -> None:
-    """Mark the vectors that are better looped over, though short enough to unroll.
+def _for_many_runs(program: Program) -> Program:
+    """Unrolled vectors suit a matrix that is cut into rows.
 
-    Unrolled vectors suit a matrix that is cut into rows. So in a program with matrices, only a vector as
-    long as a long side of one is marked.
+    So in a program with matrices, the only short vectors looped over are as long as a long side of one.
     """
-    for step in all_steps(program):
-        for node in (*step.inputs, *step.outputs):
-            if matrix_sides:
-                node.prefers_loop = node.size in matrix_sides and node.size > _LONG_SIDE
-            else:
-                node.prefers_loop = node.size > _LONG_VECTOR
+    shapes = {node.shape for node in working_arrays(program)}
+    sides = {side for shape in shapes if math.prod(shape) > max(shape, default=1) for side in shape}
+    if sides:
+        return _marked(program, lambda node: node.size in sides and node.size > _LONG_SIDE)
+    return _marked(program, lambda node: node.size > _LONG_VECTOR)
 
 
 class Traced:
@@ -136,19 +150,14 @@ class Traced:
         with runs_are_lanes(True):
             # A new function each time, since JAX would reuse its trace of the old one.
             jaxpr, outputs = jax.make_jaxpr(lambda *inputs: function(*inputs), return_shape=True)(shared, own)
-        self.program = flatten(jaxpr)
-        _mark_loop_preferences(self.program, _matrix_sides(self.program))
+        self.program = _for_many_runs(flatten(jaxpr))
         self.output_tree: Any = jax.tree.structure(outputs)
         self.shared_inputs = len(jax.tree.leaves(shared))
 
-    @property
-    def has_long_arrays(self) -> bool:
-        """If not, it has no choice between looping and unrolling."""
-        return any(node.size > _LONG_VECTOR for node in working_arrays(self.program))
-
-    def loop_like(self, other: Traced) -> None:
-        """Loop over the vectors that `other` loops over. A loop adds its terms in another order."""
-        _mark_loop_preferences(self.program, _matrix_sides(other.program))
+    @cached_property
+    def one_run_program(self) -> Program:
+        """The same steps, for a kernel in which only loops use the vector lanes."""
+        return _marked(self.program, lambda node: node.size > _SHORT_VECTOR)
 
     def most_tiles(self, width: int) -> int:
         """The most tiles that one call can play, since offsets have 32 bits."""

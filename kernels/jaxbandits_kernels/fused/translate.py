@@ -17,6 +17,9 @@ PARAMETERS = "ptr noalias %arguments, ptr noalias %tables, ptr noalias %scratch"
 # can hold, some 270,000 on an H100. The rest is scratch, which only the runs in play need.
 LOCAL_BYTES = 2**12
 
+# LLVM 22 looks for checksums in loops along every path of their code, which for Threefry never ends.
+llvm.set_option("", "-disable-loop-idiom-hashrecognize")
+
 
 @dataclass(frozen=True)
 class Translation:
@@ -36,9 +39,13 @@ class Translation:
     library_calls: list[str]
 
 
-def translate(traced: Traced, width: int, on_gpu: bool = False) -> Translation:
-    program = traced.program
-    code = Code(1, threads=width, local_bytes=LOCAL_BYTES) if on_gpu else Code(width)
+def translate(traced: Traced, width: int, on_gpu: bool = False, register_bits: int = 128) -> Translation:
+    """On a CPU, a tile of one run fills its registers, of `register_bits`, with the elements of arrays."""
+    if on_gpu:
+        code = Code(1, threads=width, local_bytes=LOCAL_BYTES)
+    else:
+        code = Code(width, register_bits=register_bits if width == 1 else 0)
+    program = traced.one_run_program if code.plays_one_run else traced.program
     interpreter = Interpreter(code)
     tile = Value(code, INT32, False, "%tile")
     lane = Value(code, INT32, False, "%lane")
@@ -49,7 +56,7 @@ def translate(traced: Traced, width: int, on_gpu: bool = False) -> Translation:
         if position < traced.shared_inputs:
             return buffer
         first = tile * (node.size * width) + lane
-        return replace(buffer.view(first, node.shape), varying=True, stride=width)
+        return replace(buffer.view(first, node.shape), varying=code.has_lanes, stride=width)
 
     def load_if_small(buffer: Buffer) -> EagerArray:
         # A single lane can leave in memory an array that it only reads, which frees its registers.

@@ -41,6 +41,6 @@ def test_a_long_row_needs_no_gather_and_no_unrolling():
 def test_a_kernel_that_swaps_rows_is_narrow():
     def width(function):
         traced = trace(function, *inputs((5, 8), "float32"))
-        return fused.best_width(traced, 32, is_narrow=False)
+        return max(fused.tile_costs(traced, 32))
 
     assert width(exchange) < width(lambda table, row, first, *_: put(table, first, row))

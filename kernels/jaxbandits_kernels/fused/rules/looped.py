@@ -9,22 +9,21 @@ from jax.lax import GatherScatterMode
 from jaxbandits_kernels.fused import analysis, arithmetic
 from jaxbandits_kernels.fused.arrays import (
     Buffer,
-    Index,
     Indexable,
     LazyArray,
     Operand,
     Storage,
     as_indexable,
     elements,
-    every_index,
-    flat_offset,
     in_memory,
     is_varying,
     pack,
     storages_of,
+    transposed,
 )
 from jaxbandits_kernels.fused.interpreter import Interpreter, lazy_rule, looped_rule
 from jaxbandits_kernels.fused.ir import INT32, UINT32, Code, Value, select
+from jaxbandits_kernels.fused.loops import Index, element_indices, flat_offset
 from jaxbandits_kernels.fused.program import Step
 from jaxbandits_kernels.fused.rules import elementwise, keys
 from jaxbandits_kernels.fused.rules.indexing import Window
@@ -78,8 +77,6 @@ def _source_index(step: Step, index: Index) -> Index:
     if step.primitive == "broadcast_in_dim":
         places = zip(shape, params["broadcast_dimensions"], strict=True)
         return tuple(index[axis].like(0) if size == 1 else index[axis] for size, axis in places)
-    if step.primitive == "transpose":
-        return tuple(index[params["permutation"].index(axis)] for axis in range(len(shape)))
     if step.primitive == "rev":
         return tuple(
             shape[axis] - 1 - at if axis in params["dimensions"] else at for axis, at in enumerate(index)
@@ -99,6 +96,8 @@ def _rearrange(interpreter: Interpreter, step: Step, operand: Operand) -> Operan
     if not isinstance(operand, LazyArray) and analysis.is_view(step):
         return interpreter.apply(step, [operand])
     source = as_indexable(operand)
+    if step.primitive == "transpose":
+        return transposed(interpreter.code, source, step.params["permutation"])
     return lazy_output(interpreter.code, step, [source], lambda index: [(source, _source_index(step, index))])
 
 
@@ -142,7 +141,7 @@ def _join(interpreter: Interpreter, step: Step, *operands: Operand) -> Buffer:
     result = Buffer.allocate(code, output.shape, output.dtype, any(map(is_varying, sources)))
     start = 0
     for source in sources:
-        with every_index(code, source.shape) as index:
+        for index in element_indices(code, source.shape, source.dtype, source.at):
             target = list(index)
             if is_stack:
                 target.insert(axis, code.constant(0, INT32))
@@ -162,7 +161,7 @@ def _pad(interpreter: Interpreter, step: Step, operand: Operand, filler: Operand
     source = as_indexable(operand)
     result = Buffer.allocate(code, output.shape, output.dtype, source.varying or is_varying(filler))
     result.assign(np.broadcast_to(elements(filler), output.shape))
-    with every_index(code, source.shape) as index:
+    for index in element_indices(code, source.shape, source.dtype, source.at):
         place = tuple(at * (gap + 1) + low for at, (low, _, gap) in zip(index, margins, strict=True))
         result.store(flat_offset(code, output.shape, place), source.at(index))
     return result

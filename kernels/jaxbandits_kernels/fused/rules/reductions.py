@@ -8,12 +8,13 @@ from functools import partial, reduce
 
 import numpy as np
 
-from jaxbandits_kernels.fused import arithmetic, transcendental
+from jaxbandits_kernels.fused import analysis, arithmetic, transcendental
 from jaxbandits_kernels.fused.arithmetic import is_nan, total_order
 from jaxbandits_kernels.fused.arrays import constants, map_elements, pack
 from jaxbandits_kernels.fused.interpreter import Interpreter, rule
-from jaxbandits_kernels.fused.ir import BOOL, INT32, Value, select
+from jaxbandits_kernels.fused.ir import BOOL, INT32, Code, Value, select
 from jaxbandits_kernels.fused.program import Step
+from jaxbandits_kernels.fused.reduction_loops import SHORTEST_VECTOR_ROW, by_halves
 from jaxbandits_kernels.fused.rules.elementwise import product
 
 
@@ -55,20 +56,30 @@ def _from_rows(rows: Sequence[Sequence[Value]], shape: tuple[int, ...], axis: in
     return np.moveaxis(pack(itertools.chain.from_iterable(rows), moved), -1, axis)
 
 
-@rule(*OPERATIONS)
+def reduce_terms(code: Code, step: Step, terms: Sequence[Value]) -> Value:
+    """One result of a reduction or a matrix product, in the order that a loop would keep."""
+    if step.primitive in ("reduce_max", "reduce_min"):
+        return finished_extreme(step, arithmetic.extreme(terms, largest=step.primitive == "reduce_max"))
+    combine, identity = OPERATIONS["reduce_sum" if step.primitive == "dot_general" else step.primitive]
+    if not len(terms):
+        return code.constant(identity, step.outputs[0].dtype)
+    count = analysis.partial_sums(step)
+    if count == 1:
+        return reduce(combine, terms)
+    rows = pack(terms, (-1, analysis.row_length(step)))
+    return by_halves(combine, [reduce(combine, rows[:, first::count].flat) for first in range(count)])
+
+
+def finished_extreme(step: Step, best: Value) -> Value:
+    """Whether 0 or −0 wins depends on the order, so a row that a vector may take never gives −0."""
+    is_reordered = best.dtype.kind == "f" and analysis.row_length(step) >= SHORTEST_VECTOR_ROW
+    return best + 0 if is_reordered else best
+
+
+@rule(*analysis.REDUCTIONS)
 def _reduce(interpreter: Interpreter, step: Step, operand: np.ndarray) -> np.ndarray:
-    combine, identity = OPERATIONS[step.primitive]
-    output = step.outputs[0]
-    empty = [interpreter.code.constant(identity, output.dtype)]
-    return pack(
-        (reduce(combine, list(row) or empty) for row in _rows(operand, step.params["axes"])), output.shape
-    )
-
-
-@rule("reduce_max", "reduce_min")
-def _reduce_extreme(_: Interpreter, step: Step, operand: np.ndarray) -> np.ndarray:
-    extreme = partial(arithmetic.extreme, largest=step.primitive == "reduce_max")
-    return pack(map(extreme, _rows(operand, step.params["axes"])), step.outputs[0].shape)
+    rows = _rows(operand, step.params["axes"])
+    return pack((reduce_terms(interpreter.code, step, list(row)) for row in rows), step.outputs[0].shape)
 
 
 def first_best(
@@ -113,8 +124,7 @@ def _dot(interpreter: Interpreter, step: Step, left: np.ndarray, right: np.ndarr
 
     left, right = map(batched_rows, (left, right), *step.params["dimension_numbers"])
     terms = map_elements(partial(product, dtype=output.dtype), left[:, :, None], right[:, None])
-    empty = [interpreter.code.constant(0, output.dtype)]
-    return pack((reduce(_add, list(row) or empty) for row in _rows(terms, [3])), output.shape)
+    return pack((reduce_terms(interpreter.code, step, list(row)) for row in _rows(terms, [3])), output.shape)
 
 
 def _comparators(size: int) -> Iterator[tuple[int, int]]:

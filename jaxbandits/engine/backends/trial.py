@@ -1,0 +1,47 @@
+"""Times the first rounds of a few runs, to choose between kernels and to foresee a study's time."""
+
+import math
+import time
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxbandits.engine.backends.interface import Backend, Block, CompileKey
+
+# A trial ends after a call of this length, or with this share of the horizon.
+_SECONDS = 0.01
+_SHARE_OF_HORIZON = 1 / 16
+_GROWTH = 4
+
+
+class Trial(NamedTuple):
+    rounds: int
+    # Of one tile.
+    seconds_per_round: float
+
+
+def play_trial(
+    backend: Backend, key: CompileKey, inputs: list[Any], runs: int, rounds: int | None = None
+) -> Trial:
+    """Plays `rounds` rounds, or by default as many as are quick. Call it in the key's precision."""
+    compiled = backend.compiled(0)
+    block = Block.of_one_configuration(compiled, key, inputs, np.arange(runs))
+    # Other work on the machine does not count in a thread's own time, but XLA and GPUs work outside it.
+    clock = time.thread_time if (backend.name, backend.platform) == ("fused", "cpu") else time.perf_counter
+
+    def seconds_to(stop: int) -> float:
+        began = clock()
+        block.advance([stop])
+        np.asarray(block.state.failed_round)
+        return clock() - began
+
+    # Calls that play nothing warm the caches, and show what a call itself costs.
+    overhead = min(seconds_to(0) for _ in range(2))
+    last = rounds or math.ceil(key.game.problem.horizon * _SHARE_OF_HORIZON)
+    while True:
+        first = block.played
+        seconds = seconds_to(min(last, max(1, _GROWTH * first)))
+        if block.played == last or (rounds is None and seconds > _SECONDS + 2 * overhead):
+            # A tenth is left, in case the clock's noise is all that was measured.
+            playing = max(seconds - overhead, seconds / 10)
+            return Trial(block.played, playing / (block.played - first) / math.ceil(runs / compiled.width))

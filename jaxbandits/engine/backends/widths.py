@@ -1,0 +1,110 @@
+"""Chooses the width of the CPU's fused kernel. It changes no result, so it may follow the clock.
+
+An estimate picks the first kernel. Others are compiled and timed once studies are long enough to repay it.
+"""
+
+import math
+import threading
+import time
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from jaxbandits.engine.backends.fused import Programs, fuse_for_cpu, trace_programs
+from jaxbandits.engine.backends.interface import Backend, CompileKey
+from jaxbandits.engine.backends.trial import play_trial
+from jaxbandits_kernels import fused
+
+# For each kernel tried so far, the studies must take this many times as long as a compilation.
+_STUDY_PER_COMPILATION = 4
+# A kernel is not tried if it is estimated to take this many times as long as the favourite.
+_HOPELESS = 6
+
+
+class CpuKernels:
+    """The kernels of one compile key, and what is known of their speed."""
+
+    def __init__(self, key: CompileKey, programs: Programs) -> None:
+        self._key = key
+        self._programs = programs
+        self._tile_costs = fused.tile_costs(programs.advance, np.finfo(key.precision).bits)
+        self._lock = threading.Lock()
+        # By width: the kernel, or why there is none.
+        self._compiled: dict[int, Backend | str] = {}
+        self._compile_seconds = 0.0
+        # By width: the seconds that one tile takes for a round.
+        self._seconds: dict[int, float] = {}
+        self._trial_rounds: int | None = None
+        # What the studies so far were expected to take.
+        self._study_seconds = 0.0
+
+    def _at(self, width: int) -> Backend | str:
+        if width not in self._compiled:
+            began = time.thread_time()
+            self._compiled[width] = fuse_for_cpu(self._programs, width)
+            self._compile_seconds = time.thread_time() - began
+        return self._compiled[width]
+
+    def _by_estimate(self, runs: int) -> dict[int, float]:
+        """The widths, the most promising first, each with its cost for this many runs."""
+        costs = {width: math.ceil(runs / width) * cost for width, cost in self._tile_costs.items()}
+        return dict(sorted(costs.items(), key=lambda item: item[1]))
+
+    def any(self, runs: int) -> Backend | str:
+        """The most promising kernel that compiles. Whether one does never depends on `runs`."""
+        for width in self._by_estimate(runs):
+            kernel = self._at(width)
+            if isinstance(kernel, Backend):
+                return kernel
+        return self._at(1)
+
+    def fastest(self, inputs: list[Any], runs: int) -> Backend | str:
+        """For a thread that has this many runs to play."""
+        with self._lock:
+            if not self._seconds:
+                first = self.any(runs)
+                if isinstance(first, str):
+                    return first
+                self._time(first, inputs, runs)
+            self._study_seconds += self._expected_seconds(self._best(runs), runs)
+            estimates = self._by_estimate(runs)
+            least = min(estimates.values())
+            for width, estimate in estimates.items():
+                if width not in self._seconds and self._is_worth_trying(estimate / least):
+                    kernel = self._at(width)
+                    if isinstance(kernel, Backend):
+                        self._time(kernel, inputs, runs)
+            return self._at(self._best(runs))
+
+    def _is_worth_trying(self, over_favourite: float) -> bool:
+        compilations = 1 if over_favourite == 1 else _STUDY_PER_COMPILATION * len(self._seconds)
+        return over_favourite < _HOPELESS and self._study_seconds > compilations * self._compile_seconds
+
+    def _time(self, kernel: Backend, inputs: list[Any], runs: int) -> None:
+        """Every kernel plays the same rounds, since a round's cost may change as a run goes on."""
+        trial = play_trial(kernel, self._key, inputs, min(runs, max(self._tile_costs)), self._trial_rounds)
+        self._trial_rounds = trial.rounds
+        self._seconds[kernel.width] = trial.seconds_per_round
+
+    def _expected_seconds(self, width: int, runs: int) -> float:
+        return self._seconds[width] * math.ceil(runs / width) * self._key.game.problem.horizon
+
+    def _best(self, runs: int) -> int:
+        return min(self._seconds, key=lambda width: self._expected_seconds(width, runs))
+
+
+@lru_cache(maxsize=256)
+def cpu_kernels(key: CompileKey) -> CpuKernels | str:
+    programs = trace_programs(key)
+    return programs if isinstance(programs, str) else CpuKernels(key, programs)
+
+
+def fastest_cpu_kernel(key: CompileKey, inputs: list[Any], runs_per_thread: int) -> Backend | str:
+    kernels = cpu_kernels(key)
+    return kernels if isinstance(kernels, str) else kernels.fastest(inputs, runs_per_thread)
+
+
+def any_cpu_kernel(key: CompileKey, runs: int) -> Backend | str:
+    kernels = cpu_kernels(key)
+    return kernels if isinstance(kernels, str) else kernels.any(runs)

@@ -1,0 +1,113 @@
+"""Loops over the elements of arrays. In a kernel that plays one run, one axis may fill the vector lanes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxbandits_kernels.fused.ir import INT32, Code, Value
+
+Index = tuple[Value, ...]
+
+# Several registers of elements fill the waits in one element's chain of work.
+MOST_REGISTERS = 4
+# In instructions: to take one lane out of a vector and use it, and to gather one lane.
+LANE_COST = 2
+
+
+class VectorAxis(NamedTuple):
+    """The axis whose elements fill the lanes: `widest` at a time, then `unit` at a time, then the rest."""
+
+    axis: int
+    widest: int
+    unit: int
+
+
+def register_lanes(code: Code, *dtypes: np.dtype) -> int:
+    """How many elements of these types fill a register. Narrow types are computed from wider ones."""
+    return code.register_bits // (8 * max(4, *(dtype.itemsize for dtype in dtypes)))
+
+
+@contextmanager
+def every_index(code: Code, shape: Sequence[int]) -> Iterator[Index]:
+    """Nested loops over an array's elements, one at a time and in row-major order."""
+    with ExitStack() as loops:
+        yield tuple(
+            code.constant(0, INT32)
+            if size == 1
+            else loops.enter_context(code.counted_loop(code.constant(size, INT32)))
+            for size in shape
+        )
+
+
+def indices(code: Code, shape: Sequence[int], vector: VectorAxis | None) -> Iterator[Index]:
+    """Loops over `shape`. The caller emits the body for each index, once for each length of vector."""
+    if vector is None:
+        with every_index(code, shape) as index:
+            yield index
+        return
+    size = shape[vector.axis]
+    # Each length is a copy of the body, which one trip does not repay.
+    is_long = size >= 2 * vector.widest or size % vector.widest < vector.unit
+    lengths = [vector.widest, vector.unit] if is_long else [vector.unit]
+    start = 0
+    with every_index(code, shape[: vector.axis]) as before:
+        for lanes in filter(None, [*lengths, size % vector.unit]):
+            trips = (size - start) // lanes
+            if trips:
+                with every_index(code, [trips]) as (trip,), code.lanes(lanes), code.scope():
+                    place = code.progression(trip * lanes + start)
+                    with every_index(code, shape[vector.axis + 1 :]) as after:
+                        yield (*before, place, *after)
+            start += trips * lanes
+
+
+def flat_offset(code: Code, shape: Sequence[int], index: Index) -> Value:
+    offset = code.constant(0, INT32)
+    for size, place in zip(shape, index, strict=True):
+        offset = offset * size + place
+    return offset
+
+
+def cost_per_element(
+    code: Code, shape: Sequence[int], axis: int, lanes: int, compute: Callable[[Index], Sequence[Value]]
+) -> float:
+    """The instructions of `compute` for each element, with `lanes` of them along `axis`. Emits none."""
+    index = [Value(code, INT32, False, "%unused") for _ in shape]
+    with code.lanes(lanes), code.scope():
+        index[axis] = code.progression(index[axis])
+        pending = list(compute(tuple(index)))
+    counted: set[Value] = set()
+    while pending:
+        value = pending.pop()
+        if value.name is None and value not in counted:
+            counted.add(value)
+            pending += value.operands
+    # Scalar integers are addresses, which cost little.
+    work = [value for value in counted if value.varying or value.template.startswith("load")]
+    gathers = sum("masked.gather" in value.template for value in work)
+    return (len(work) + gathers * lanes * LANE_COST) / lanes
+
+
+def is_last_long_axis(shape: Sequence[int], axis: int) -> bool:
+    """Whether neighbours along the axis are neighbours in memory."""
+    return all(size == 1 for size in shape[axis + 1 :])
+
+
+def element_indices(
+    code: Code, shape: Sequence[int], dtype: np.dtype, element: Callable[[Index], Value]
+) -> Iterator[Index]:
+    """Like `indices`, for a body that stores `element(index)`, in any order."""
+    axes = [axis for axis, size in enumerate(shape) if size > 1]
+    if not code.plays_one_run or not axes:
+        return indices(code, shape, None)
+    unit = register_lanes(code, dtype)
+
+    def cost(axis: int) -> float:
+        computing = cost_per_element(code, shape, axis, min(unit, shape[axis]), lambda at: [element(at)])
+        return computing + (0 if is_last_long_axis(shape, axis) else LANE_COST)
+
+    axis = min(reversed(axes), key=cost) if len(axes) > 1 else axes[0]
+    registers = MOST_REGISTERS if is_last_long_axis(shape, axis) else 1
+    return indices(code, shape, VectorAxis(axis, registers * unit, unit))
