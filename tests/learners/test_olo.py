@@ -88,6 +88,17 @@ def test_updated_factorisations_follow_the_thesis_in_many_dimensions(learner, tr
     assert 0 < np.isclose(np.linalg.norm(run.actions, axis=1), 0.8).mean() < 1
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("learner", [olo.OnlineNewtonStep(eta=0.5), olo.AdaGrad(eta=0.5)], ids=repr)
+def test_derivatives_pass_by_the_updated_factorisations(learner, float64):
+    losses = np.random.default_rng(1).uniform(-0.2, 0.25, (40, 9))
+    env = jb.envs.OnDomain(jb.envs.Table(losses=losses, bounds=(-0.25, 0.25)), Ball(9), norm=1)
+    found = jb.regret_gradient(learner, env, 40, 2, wrt=["eta"])
+    up, down = (regrets(learner.replace(eta=0.5 + step), env, 40, 2).mean() for step in (1e-6, -1e-6))
+    assert found.method["eta"] == "forward autodiff"
+    assert found.gradient["eta"] == pytest.approx((up - down) / 2e-6, rel=1e-5)
+
+
 @pytest.mark.parametrize(
     ("master", "grid", "horizon"),
     [
