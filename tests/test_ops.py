@@ -10,6 +10,7 @@ import scipy.special
 from jaxbandits import ops
 from jaxbandits.ops import ENTROPY, LOG_BARRIER, TSALLIS, Ridge
 from tests.kernels.fusing import run_fused
+from tests.kernels.solvers.test_simplex import extreme_problems
 from tests.marks import slow_except
 
 # Each regulariser, −ψ′, and its inverse.
@@ -113,6 +114,20 @@ def test_batches_by_vmap():
     np.testing.assert_allclose(points.weights[::2], scipy.special.softmax(-losses[::2], 1), rtol=1e-5)
 
 
+@pytest.mark.parametrize("name", REGULARISERS)
+def test_floors_that_leave_almost_no_mass_free(name, float64):
+    weights, losses, rates = extreme_problems(2000, 5, "float64")
+    floors = np.random.default_rng(0).dirichlet(np.full(5, 0.3), 2000) * (1 - 1e-6)
+    regulariser = REGULARISERS[name][0]
+
+    def step(weights, *arguments):
+        return regulariser.step(regulariser.point(weights), *arguments).weights
+
+    stepped = run_fused(step, weights, losses, rates, floors)
+    assert (stepped >= floors).all()
+    np.testing.assert_allclose(stepped.sum(1), 1, rtol=2e-12)
+
+
 def test_traced_floors_that_are_infeasible_give_nan():
     assert not jax.jit(lambda floor: LOG_BARRIER.step(LOG_BARRIER.uniform(4), LOSS, 1, floor).is_found)(0.3)
 
@@ -125,8 +140,8 @@ def test_a_barrier_step_on_a_ball_has_its_closed_form(precision):
     def step(point, loss):
         return ops.barrier_step(lambda x: -jnp.log(1 - x @ x), point, loss, 2)
 
-    points = np.array([[0.6, -0.3], [0, 0], [3, 0]], precision)
-    losses = np.array([[1, 2], [-40, 9], [0, 0]], "int32")
+    points = np.array([[0.6, -0.3], [0.9, 0], [3, 0]], precision)
+    losses = np.array([[1, 2], [9000, 9000], [0, 0]], "int32")
     duals = 2 * points / (1 - (points**2).sum(1, keepdims=True)) - 2 * losses
     expected = duals / (1 + np.sqrt(1 + (duals**2).sum(1, keepdims=True)))
     # The last point lies outside the ball.

@@ -21,11 +21,19 @@ _MOST_STEPS = 500
 # Below this Newton decrement a full step is safe, and squares the decrement.
 _QUADRATIC = 0.25
 _LEAST_WEIGHT = 1e-7
+_LARGEST_FIRST_DECREMENT = 4
 
 
 class _Search(NamedTuple):
     steps: Array
     decrement: Array
+    point: Array
+
+
+class _Path(NamedTuple):
+    # The share of the objective's first slope that the next search takes in.
+    share: Array
+    whole_searches: Array
     point: Array
 
 
@@ -131,8 +139,21 @@ def _minimiser(objective: Callable[[Array], Array], start: Array) -> Array:
     zero = jnp.zeros_like(start)
 
     def search(_: Callable[[Array], Array], start: Array) -> Array:
-        # A second search squares the error of the first.
-        return jax.lax.fori_loop(0, 2, lambda _, point: mirror_point(derivatives, zero, point), start)
+        # Damped steps crawl along a curved boundary, so a large slope is brought in tenfold at a time.
+        slope, hessian = derivatives(start)
+        scaled = Cholesky.of(stiffened(hessian)).solve_lower(slope)
+        first_share = _LARGEST_FIRST_DECREMENT / jnp.sqrt(scaled @ scaled)
+
+        def follow(path: _Path) -> _Path:
+            point = mirror_point(derivatives, (1 - path.share) * slope, path.point)
+            return _Path(jnp.minimum(10 * path.share, 1), path.whole_searches + (path.share == 1), point)
+
+        # A second search on the whole slope squares the error of the first.
+        return jax.lax.while_loop(
+            lambda path: (path.whole_searches < 2) & (path.share > 0),
+            follow,
+            _Path(jnp.minimum(first_share, 1), jnp.int32(0), start * jnp.where(first_share > 0, 1, jnp.nan)),
+        ).point
 
     def solve(times_hessian: Callable[[Array], Array], vector: Array) -> Array:
         # A triangular solve cannot be transposed for reverse mode, but the inverse can.

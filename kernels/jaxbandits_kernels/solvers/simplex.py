@@ -8,6 +8,7 @@ where x is the dual image of the previous weights, g the loss, and λ makes the 
 One safeguarded Newton search for λ serves them all.
 """
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import partial
@@ -24,6 +25,8 @@ from jaxbandits_kernels.solvers.numerics import at_least, put, rarely, take
 
 # Each far-from-the-root iteration divides some weight by at least e, so this covers float64's range.
 _MAX_ITERATIONS = 2000
+# Halley's step may overshoot to where every weight is floored, and so cycle. Newton's then takes over.
+_MOST_HALLEY_STEPS = 8
 # An error in λ does not build up over rounds, since the next step finds λ anew.
 _LEAST_TOLERANCE = 1e-12
 # How far a dual value may lie below that of the weight 1. Every link is finite there, and above 1.5.
@@ -102,6 +105,13 @@ class Regulariser(ABC):
         """Replaces `total − 1` in Newton's step, so that it runs on `dual_of(total)`.
 
         That function of λ is increasing, concave and nearly linear.
+        """
+
+    @abstractmethod
+    def _halley_term(self, point: Point, steepness: Array, rates: Array, total: Array, scale: Array) -> Array:
+        """The h for which Halley's step on `dual_of(total)` is Newton's over 1 − h.
+
+        `scale` is Newton's step over the rate at which the total falls with λ.
         """
 
     def link_near(self, known: Point, dual: Array) -> Array:
@@ -198,8 +208,8 @@ class Regulariser(ABC):
     def _bounded(self, dual: Array) -> Array:
         return at_least(dual, self.dual_of(jnp.ones((), dual.dtype)) - _SLACK)
 
-    def _search(self, start: Point, rates: ArrayLike, floor: ArrayLike | None) -> Point:
-        """Newton's search for λ, from the point `start` at λ = 0."""
+    def _search(self, start: Point, rates: Array, floor: Array | None) -> Point:
+        """Newton's search for λ, from `start` at λ = 0. Halley's correction often saves an iteration."""
         size = start.dual.size
         dtype = start.dual.dtype
         tolerance = max(_LEAST_TOLERANCE, jnp.finfo(dtype).eps * (4 + size**0.5))
@@ -239,7 +249,12 @@ class Regulariser(ABC):
                 steepness = jnp.where(dual < ceiling, steepness, 0)
                 share = 1 - jnp.where(dual < ceiling, 0, floor).sum()
             free = total if floor is None else 1 + (total - 1) / share
-            amount = safeguarded(self._multiplier_step(known, steepness, rates, free, share), dual, total)
+            # The change of λ that takes the moving weights from a sum of `free` · `share` to `share`.
+            inverse_slope = 1 / _sum_times_rates(steepness, rates)
+            newton = share * self.excess(free) * inverse_slope
+            halley_term = self._halley_term(known, steepness, rates, free, newton * inverse_slope)
+            is_trusted = (abs(halley_term) < 0.5) & (iteration < _MOST_HALLEY_STEPS)
+            amount = safeguarded(newton / jnp.where(is_trusted, 1 - halley_term, 1), dual, total)
             is_last = ~(abs(total - 1) > noise)
             has_failed = jnp.isnan(total) | (iteration == _MAX_ITERATIONS - 1)
             dual += rates * jnp.where(has_failed, jnp.nan, amount)
@@ -255,12 +270,6 @@ class Regulariser(ABC):
         )
         return point if floor is None else Point(floored(point.weights), jnp.minimum(point.dual, ceiling))
 
-    def _multiplier_step(
-        self, point: Point, steepness: Array, rates: ArrayLike, total: Array, share: ArrayLike
-    ) -> Array:
-        """The change of λ that takes the moving weights from a sum of `total` · `share` to `share`."""
-        return share * self.excess(total) / _sum_times_rates(steepness, rates)
-
 
 def _sum_times_rates(terms: Array, rates: ArrayLike) -> Array:
     return (terms * rates).sum() if jnp.ndim(rates) else terms.sum() * rates
@@ -270,7 +279,7 @@ def _sum_times_rates(terms: Array, rates: ArrayLike) -> Array:
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 @partial(jax.jit, static_argnums=0)
 def _project(
-    regulariser: Regulariser, weights: Array, dual: Array, rates: ArrayLike, floor: ArrayLike | None
+    regulariser: Regulariser, weights: Array, dual: Array, rates: Array, floor: Array | None
 ) -> Point:
     return regulariser._search(Point(weights, dual), rates, floor)
 
@@ -313,10 +322,17 @@ class _Entropy(Regulariser):
         return jnp.exp(-dual)
 
     def link_near(self, known: Point, dual: Array) -> Array:
+        """A Taylor series of the exponential, unless some dual value has moved far."""
         x = known.dual - dual
-        series = known.weights * (1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24)))))
-        is_far = ~(abs(x) < jnp.finfo(x.dtype).eps ** 0.2).all()
-        return rarely(is_far, lambda _: self.link(self._bounded(dual)), series)
+        precision = jnp.finfo(x.dtype)
+        degree = 3 if precision.bits == 32 else 7
+        series = jnp.zeros_like(x)
+        for power in range(degree, 0, -1):
+            series = x * (series + 1 / math.factorial(power))
+        # Within this reach, the first term that is left out is below half a rounding error.
+        reach = (precision.eps / 2 * math.factorial(degree + 1)) ** (1 / (degree + 1))
+        is_far = ~(abs(x) < reach).all()
+        return rarely(is_far, lambda _: self.link(self._bounded(dual)), known.weights * (1 + series))
 
     def dual_of(self, weights: ArrayLike) -> Array:
         return -jnp.log(jnp.asarray(weights, float))
@@ -326,6 +342,12 @@ class _Entropy(Regulariser):
 
     def excess(self, total: Array) -> Array:
         return total * jnp.log(total)
+
+    def _halley_term(self, point: Point, steepness: Array, rates: Array, total: Array, scale: Array) -> Array:
+        if not rates.ndim:
+            # With one rate, Newton's step is exact.
+            return jnp.zeros_like(total)
+        return (scale * (steepness * rates * rates).sum() - jnp.log(total)) / 2
 
 
 @dataclass(frozen=True)
@@ -353,16 +375,10 @@ class _Power(Regulariser):
     def excess(self, total: Array) -> Array:
         return self._power * total * (self._root(total) - 1)
 
-    def _multiplier_step(
-        self, point: Point, steepness: Array, rates: ArrayLike, total: Array, share: ArrayLike
-    ) -> Array:
-        """Halley's step where it is near Newton's. It saves an iteration, and so a division per weight."""
-        inverse_slope = 1 / _sum_times_rates(steepness, rates)
-        newton = share * self.excess(total) * inverse_slope
+    def _halley_term(self, point: Point, steepness: Array, rates: Array, total: Array, scale: Array) -> Array:
         roots = point.weights * point.dual if self.squared else point.weights
         curvature = _sum_times_rates(steepness * roots, rates**2)
-        halley_term = (self._power + 1) / 2 * (newton * curvature * inverse_slope - (self._root(total) - 1))
-        return newton / jnp.where(abs(halley_term) < 0.5, 1 - halley_term, 1)
+        return (self._power + 1) / 2 * (scale * curvature - (self._root(total) - 1))
 
 
 ENTROPY: Regulariser = _Entropy()
