@@ -32,18 +32,22 @@ def differences(function, point):
 
 
 def assert_derivatives(function, point):
-    """First derivatives in both modes and on both back ends, and second ones in both modes."""
+    """First derivatives, and second ones, in both modes."""
     expected = differences(jax.jit(function), point)
     reverse = jax.jit(jax.jacrev(function))
-    np.testing.assert_allclose(reverse(point), expected, rtol=1e-5, atol=1e-6, equal_nan=False)
-    directions = np.eye(len(point))
-    forward = run_fused(
-        lambda x, direction: jax.jvp(function, [x], [direction])[1], directions, shared=[point]
-    )
-    np.testing.assert_allclose(forward.T, expected, rtol=1e-5, atol=1e-6)
+    for first in (reverse, jax.jit(jax.jacfwd(function))):
+        np.testing.assert_allclose(first(point), expected, rtol=1e-5, atol=1e-6, equal_nan=False)
     for outer in (jax.jacfwd, jax.jacrev):
         second = jax.jit(outer(reverse))(point)
         np.testing.assert_allclose(second, differences(reverse, point), rtol=1e-4, atol=1e-5, equal_nan=False)
+
+
+def assert_fused_derivatives(function, point):
+    def along(x, direction):
+        return jax.jvp(function, [x], [direction])[1]
+
+    forward = run_fused(along, np.eye(len(point)), shared=[point])
+    np.testing.assert_allclose(forward.T, differences(jax.jit(function), point), rtol=1e-5, atol=1e-6)
 
 
 def projected(name, dual, rates, floors):
@@ -81,6 +85,7 @@ def test_derivatives_of_a_step_at_an_active_floor(name, float64):
     point = np.concatenate([WEIGHTS, LOSS, RATES, FLOORS + 0.001])
     assert step(point)[2] == point[14]
     assert_derivatives(step, point)
+    assert_fused_derivatives(step, point)
 
 
 def test_the_derivative_in_a_rate_of_zero(float64):
@@ -114,7 +119,7 @@ def test_batches_by_vmap():
     np.testing.assert_allclose(points.weights[::2], scipy.special.softmax(-losses[::2], 1), rtol=1e-5)
 
 
-@pytest.mark.parametrize("name", REGULARISERS)
+@pytest.mark.parametrize("name", slow_except(REGULARISERS, "tsallis"))
 def test_floors_that_leave_almost_no_mass_free(name, float64):
     weights, losses, rates = extreme_problems(2000, 5, "float64")
     floors = np.random.default_rng(0).dirichlet(np.full(5, 0.3), 2000) * (1 - 1e-6)
@@ -155,6 +160,16 @@ def test_a_barrier_step_keeps_its_equalities(float64):
     np.testing.assert_allclose(actual, projected("log barrier", 10 / WEIGHTS + 3 * LOSS, 1, 0), rtol=1e-10)
 
 
+@pytest.mark.slow
+def test_derivatives_of_a_barrier_step(float64):
+    def step(x):
+        return ops.barrier_step(lambda w: x[7] * log_barrier(w), x[:3], x[3:6], x[6], [[1, 1, 1]])
+
+    point = np.array([0.5, 0.3, 0.2, -1, 4, 0.5, 2, 1.5])
+    assert_derivatives(step, point)
+    assert_fused_derivatives(step, point)
+
+
 def test_ridge_takes_many_vectors_and_a_diagonal_prior(float64):
     rows = np.array([[1, 2, 0], [0, -1, 3], [2, 2, 1]])
     ridge, additions = jax.lax.scan(Ridge.add, Ridge.start(3, [1, 2, 3]), rows)
@@ -170,7 +185,9 @@ def test_derivatives_of_ridge(float64):
         ridge, addition = Ridge.start(2, x[0]).add(x[1:3])
         return ridge.solve(x[3:]) + addition.gain * ridge.squared_widths(x[3:])
 
-    assert_derivatives(fit, np.array([0.5, 1, -2, 0.3, 0.7]))
+    point = np.array([0.5, 1, -2, 0.3, 0.7])
+    assert_derivatives(fit, point)
+    assert_fused_derivatives(fit, point)
 
 
 def test_a_rare_step_that_reads_indices_and_a_key_has_derivatives(float64):
@@ -183,7 +200,9 @@ def test_a_rare_step_that_reads_indices_and_a_key_has_derivatives(float64):
 
         return jax.lax.scan(one_round, x[:2], jnp.arange(4))[0]
 
-    assert_derivatives(play, np.array([0.5, 1, -2, 0.3]))
+    point = np.array([0.5, 1, -2, 0.3])
+    assert_derivatives(play, point)
+    assert_fused_derivatives(play, point)
 
 
 def test_a_rare_step_that_is_not_taken_spoils_no_derivative():

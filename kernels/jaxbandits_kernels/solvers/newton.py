@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits_kernels.solvers.arguments import as_floats, as_vector, check_shape, check_values, is_known
+from jaxbandits_kernels.solvers.derivative_rules import jvp_of_perturbed, with_explicit_inputs
 from jaxbandits_kernels.solvers.linalg import Cholesky
 
 Derivatives = Callable[[Array], tuple[Array, Array]]
@@ -115,7 +116,8 @@ def barrier_step(
         return barrier(moved(shift)) - dual @ moved(shift)
 
     no_shift = jnp.zeros(len(point) if basis is None else basis.shape[1])
-    found = moved(_minimiser(objective, no_shift))
+    explicit, captured = with_explicit_inputs(objective, no_shift)
+    found = moved(_minimiser(explicit, no_shift, captured))
     # The derivatives of a logarithm are finite outside its domain too, where a search may find a root.
     return found * jnp.where(jnp.isfinite(first_value + barrier(found)), 1, jnp.nan)
 
@@ -133,33 +135,37 @@ def _free_directions(equalities: ArrayLike, size: int) -> np.ndarray:
     return basis
 
 
-def _minimiser(objective: Callable[[Array], Array], start: Array) -> Array:
-    """The minimiser of a self-concordant function, to full precision and with implicit derivatives."""
-    derivatives = partial(derivatives_of, objective)
-    zero = jnp.zeros_like(start)
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _minimiser(objective: Callable[..., Array], start: Array, captured: list[Array]) -> Array:
+    """The x that minimises the self-concordant `objective(x, *captured)`, to full precision, or NaN."""
+    derivatives = partial(derivatives_of, lambda point: objective(point, *captured))
+    # Damped steps crawl along a curved boundary, so a large slope is brought in tenfold at a time.
+    slope, hessian = derivatives(start)
+    scaled = Cholesky.of(stiffened(hessian)).solve_lower(slope)
+    first_share = jnp.minimum(_LARGEST_FIRST_DECREMENT / jnp.sqrt(scaled @ scaled), 1)
 
-    def search(_: Callable[[Array], Array], start: Array) -> Array:
-        # Damped steps crawl along a curved boundary, so a large slope is brought in tenfold at a time.
-        slope, hessian = derivatives(start)
-        scaled = Cholesky.of(stiffened(hessian)).solve_lower(slope)
-        first_share = _LARGEST_FIRST_DECREMENT / jnp.sqrt(scaled @ scaled)
+    def follow(path: _Path) -> _Path:
+        point = mirror_point(derivatives, (1 - path.share) * slope, path.point)
+        return _Path(jnp.minimum(10 * path.share, 1), path.whole_searches + (path.share == 1), point)
 
-        def follow(path: _Path) -> _Path:
-            point = mirror_point(derivatives, (1 - path.share) * slope, path.point)
-            return _Path(jnp.minimum(10 * path.share, 1), path.whole_searches + (path.share == 1), point)
-
+    def unfinished(path: _Path) -> Array:
         # A second search on the whole slope squares the error of the first.
-        return jax.lax.while_loop(
-            lambda path: (path.whole_searches < 2) & (path.share > 0),
-            follow,
-            _Path(jnp.minimum(first_share, 1), jnp.int32(0), start * jnp.where(first_share > 0, 1, jnp.nan)),
-        ).point
+        return (path.whole_searches < 2) & (path.share > 0)
 
-    def solve(times_hessian: Callable[[Array], Array], vector: Array) -> Array:
-        # A triangular solve cannot be transposed for reverse mode, but the inverse can.
-        return Cholesky.of(jax.jacfwd(times_hessian)(zero)).inverse() @ vector
+    end = jax.lax.while_loop(unfinished, follow, _Path(first_share, jnp.int32(0), start))
+    return jnp.where(end.share == 1, end.point, jnp.nan)
 
-    return jax.lax.custom_root(jax.grad(objective), start, search, solve)
+
+@partial(_minimiser.defjvp, symbolic_zeros=True)
+def _differentiate_minimiser(objective: Callable[..., Array], primals: Any, tangents: Any) -> Any:
+    """The minimiser moves so that the gradient there stays zero."""
+    _, captured = primals
+    _, d_captured = tangents
+    found = _minimiser(objective, *primals)
+    _, d_gradient = jvp_of_perturbed(partial(jax.grad(objective), found), captured, d_captured)
+    _, hessian = derivatives_of(lambda point: objective(point, *captured), found)
+    # A triangular solve cannot be transposed for reverse mode, but the inverse can.
+    return found, -Cholesky.of(stiffened(hessian)).inverse() @ d_gradient
 
 
 def shrunk_mirror_point(derivatives: Derivatives, dual: Array, start: Array, margin: ArrayLike) -> Array:

@@ -11,6 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits_kernels.solvers.arguments import check_shape, is_known
+from jaxbandits_kernels.solvers.derivative_rules import jvp_of_perturbed, with_explicit_inputs
 
 Tree = TypeVar("Tree")
 
@@ -125,7 +126,7 @@ def rarely(condition: ArrayLike, step: Callable[[Tree], Tree], tree: Tree) -> Tr
     """
     check_shape("condition", condition, ())
     tree = jax.tree.map(jnp.asarray, tree)
-    explicit, captured = _with_explicit_inputs(lambda old: _like(old, step(old)), tree)
+    explicit, captured = with_explicit_inputs(lambda old: _like(old, step(old)), tree)
     if is_known(condition):
         return explicit(tree, *captured) if condition else tree
     return _rarely(explicit, jnp.asarray(condition, bool), tree, captured)
@@ -148,25 +149,6 @@ def _like(old: Tree, new: Tree) -> Tree:
         return jnp.asarray(after, before.dtype)
 
     return jax.tree.map(cast, old, new)
-
-
-def _with_explicit_inputs(
-    step: Callable[[Tree], Tree], tree: Tree
-) -> tuple[Callable[..., Tree], list[Array]]:
-    """`step` as a function of `tree` and of the traced arrays that it reads, and those arrays.
-
-    `jax.closure_convert` leaves integers and keys in the closure, where a later derivative cannot read them.
-    """
-    traced = jax.make_jaxpr(step)(tree)
-    known = [value if is_known(value) else None for value in traced.consts]
-
-    def explicit(tree: Tree, *captured: Array) -> Tree:
-        remaining = iter(captured)
-        constants = [next(remaining) if value is None else value for value in known]
-        leaves, structure = jax.tree.flatten(tree)
-        return jax.tree.unflatten(structure, jax.core.eval_jaxpr(traced.jaxpr, constants, *leaves))
-
-    return explicit, [value for value in traced.consts if not is_known(value)]
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -203,23 +185,7 @@ def _differentiate_as_a_branch(step: Callable[..., Any], primals: Any, tangents:
         # JAX cannot transpose a `cond` of tangents whose condition differs within a batch.
         return jax.lax.cond(_in_any_run(condition), stepped, lambda: tree)
 
-    return _jvp_of_perturbed(branch, primals[1:], tangents[1:])
-
-
-def _jvp_of_perturbed(function: Callable[..., Any], primals: Any, tangents: Any) -> Any:
-    """`jax.jvp`, which spends no work on the leaves whose tangents are symbolic zeros."""
-    leaves, structure = jax.tree.flatten(primals)
-    perturbed = {
-        place: tangent
-        for place, tangent in enumerate(jax.tree.leaves(tangents))
-        if not isinstance(tangent, jax.custom_derivatives.SymbolicZero)
-    }
-
-    def of_perturbed(values: dict[int, Array]) -> Any:
-        merged = [values.get(place, leaf) for place, leaf in enumerate(leaves)]
-        return function(*jax.tree.unflatten(structure, merged))
-
-    return jax.jvp(of_perturbed, [{place: leaves[place] for place in perturbed}], [perturbed])
+    return jvp_of_perturbed(branch, primals[1:], tangents[1:])
 
 
 @jax.custom_batching.custom_vmap
