@@ -134,7 +134,7 @@ def rarely(condition: ArrayLike, step: Callable[[Tree], Tree], tree: Tree) -> Tr
 
 def _like(old: Tree, new: Tree) -> Tree:
     """A step's result `new` in the types of its argument `old`, if nothing is lost by that."""
-    structure = jax.tree.structure(old)
+    structure: Any = jax.tree.structure(old)
     if jax.tree.structure(new) != structure:
         raise ValueError(f"step must return {structure}, as it is given, not {jax.tree.structure(new)}.")
 
