@@ -4,6 +4,7 @@ import math
 import time
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxbandits.engine.backends.interface import Backend, Block, CompileKey
@@ -32,7 +33,8 @@ def play_trial(
     def seconds_to(stop: int) -> float:
         began = clock()
         block.advance([stop])
-        np.asarray(block.state.failed_round)
+        # Reading a result waits for the device.
+        np.asarray(jax.tree.leaves(block.state)[-1])
         return clock() - began
 
     # Calls that play nothing warm the caches, and show what a call itself costs.
