@@ -26,7 +26,7 @@ from jaxbandits_kernels.fused.trigonometric import sine_and_cosine
 _ERFC_LIMIT = 28
 _ERFC_CENTRE = 3
 # From here on, the gamma functions have their asymptotic series, with this many terms in float32 and float64.
-_ASYMPTOTIC = 8
+ASYMPTOTIC = 8
 _BERNOULLI_TERMS = {4: 3, 8: 9}
 
 
@@ -103,6 +103,11 @@ def _bernoulli_numbers(dtype: np.dtype) -> list[tuple[int, float]]:
     return [(n, -2 * math.factorial(n) * special.zeta(n) / (-4 * math.pi**2) ** (n // 2)) for n in orders]
 
 
+def stirling_series(dtype: np.dtype) -> list[float]:
+    """The coefficients of 1/x, 1/x³, ... in ln Γ(x)."""
+    return [number / (order * (order - 1)) for order, number in _bernoulli_numbers(dtype)]
+
+
 def _log_gamma_near_two(offset: Value) -> Value:
     """ln Γ(2 + offset) by Taylor's series, for |offset| ≤ 1/2."""
     orders = range(2, 13 if offset.dtype == FLOAT32 else 27)
@@ -116,12 +121,12 @@ def _log_gamma_from_minus_half(x: Value) -> Value:
     offset = x - whole
     # Γ(x) is Γ(2 + offset) times this product if x > 2, and else divided by it.
     product = select(whole < 1, absolute(x * (x + 1)), select(whole < 2, x, 1))
-    for factor in range(2, _ASYMPTOTIC):
+    for factor in range(2, ASYMPTOTIC):
         product = select(whole > factor, product * (offset + factor), product)
-    is_large = x > _ASYMPTOTIC
+    is_large = x > ASYMPTOTIC
     logarithm = log(select(is_large, x, product))
     inverse = 1 / x
-    series = [number / (order * (order - 1)) for order, number in _bernoulli_numbers(x.dtype)]
+    series = stirling_series(x.dtype)
     rest = multiply_add(inverse, polynomial(inverse * inverse, series), (math.log(2 * math.pi) - 1) / 2)
     stirling = multiply_add(x - 0.5, logarithm - 1, rest)
     return select(is_large, stirling, _log_gamma_near_two(offset) + select(whole < 2, -logarithm, logarithm))
@@ -141,11 +146,11 @@ def digamma(x: Value) -> Value:
     # ψ(x) = ψ(x + n) − Σ 1/(x + k), and that sum is the derivative of Π (x + k) over the product itself.
     product = argument
     derivative = x.like(1)
-    for step in range(1, _ASYMPTOTIC + 1):
+    for step in range(1, ASYMPTOTIC + 1):
         derivative = multiply_add(derivative, argument + step, product)
         product *= argument + step
-    is_large = argument > _ASYMPTOTIC
-    shifted = select(is_large, argument, argument + (_ASYMPTOTIC + 1))
+    is_large = argument > ASYMPTOTIC
+    shifted = select(is_large, argument, argument + (ASYMPTOTIC + 1))
     inverse = 1 / shifted
     series = [number / order for order, number in _bernoulli_numbers(x.dtype)]
     direct = log(shifted) - inverse * multiply_add(inverse, polynomial(inverse * inverse, series), 0.5)

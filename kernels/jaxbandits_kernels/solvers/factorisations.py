@@ -6,23 +6,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits_kernels.solvers.linalg import LARGEST_BLOCK, MOST_UNROLLED, index_range
+from jaxbandits_kernels.solvers.linalg import LARGEST_BLOCK, index_range, put_column, take_column
 from jaxbandits_kernels.solvers.numerics import put, rarely, take
 
 
-def _column(matrix: Array, index: Array) -> Array:
-    return jax.lax.dynamic_index_in_dim(matrix, index, 1, keepdims=False, allow_negative_indices=False)
-
-
-def swap_rows(array: Array, first: Array, later: Array) -> Array:
-    """`array` with two rows exchanged. `later` is at least `first`."""
-    if max(array.shape) > MOST_UNROLLED:
-        rows = jnp.stack([take(array, first), take(array, later)])
-        return put(put(array, later, rows[0]), first, rows[1])
-    indices = index_range(len(array)).reshape(-1, *[1] * (array.ndim - 1))
-    # Where `first` is a constant, the rows above it then cost nothing.
-    is_later = jnp.where(indices > first, indices == later, False)
-    return put(jnp.where(is_later, take(array, first)[None], array), first, take(array, later))
+def swap_rows(array: Array, first: Array, second: Array) -> Array:
+    rows = jnp.stack([take(array, first), take(array, second)])
+    return put(put(array, second, rows[0]), first, rows[1])
 
 
 class LU(NamedTuple):
@@ -54,29 +44,25 @@ class LU(NamedTuple):
 def _eliminate(matrix: Array, steps: int) -> LU:
     """The first `steps` steps of Gaussian elimination with partial pivoting."""
     rows, columns = map(index_range, matrix.shape)
-    is_unrolled = max(matrix.shape) <= MOST_UNROLLED
 
     def step(carry: tuple[Array, Array], index: Array) -> tuple[tuple[Array, Array], Array]:
-        sizes = jnp.where(rows >= index, abs(_column(carry[0], index)), -1)
+        sizes = jnp.where(rows >= index, abs(take_column(carry[0], index)), -1)
         pivot = jax.lax.argmax(sizes, 0, jnp.int32)
 
         def swap(arrays: tuple[Array, Array]) -> tuple[Array, Array]:
             return swap_rows(arrays[0], index, pivot), swap_rows(arrays[1], index, pivot)
 
-        factors, permutation = swap(carry) if is_unrolled else rarely(pivot != index, swap, carry)
-        column = _column(factors, index)
+        factors, permutation = rarely(pivot != index, swap, carry)
+        column = take_column(factors, index)
         leading = take(column, index)
         # As in LAPACK, a singular matrix has finite factors.
         column = jnp.where(rows > index, column / jnp.where(leading == 0, 1, leading), column)
         multipliers = jnp.where(rows > index, column, 0)
         reduced = factors - jnp.outer(multipliers, jnp.where(columns > index, take(factors, index), 0))
-        if is_unrolled:
-            reduced = jnp.where((rows > index)[:, None] & (columns > index)[None], reduced, factors)
-        factors = jax.lax.dynamic_update_index_in_dim(reduced, column, index, 1, allow_negative_indices=False)
-        return (factors, permutation), pivot
+        return (put_column(reduced, index, column), permutation), pivot
 
     start = matrix, jnp.asarray(rows)
-    (factors, permutation), pivots = jax.lax.scan(step, start, index_range(steps), unroll=is_unrolled)
+    (factors, permutation), pivots = jax.lax.scan(step, start, index_range(steps))
     return LU(factors, pivots, permutation)
 
 
@@ -125,7 +111,7 @@ def qr(matrix: Array, columns: int) -> tuple[Array, Array]:
     """The first `columns` columns of an orthogonal Q, and as many rows of the triangular Qᵀ matrix."""
 
     def clear_column(rest: Array, index: Array) -> tuple[Array, Reflection]:
-        reflection, _ = Reflection.onto_axis(_column(rest, index), index)
+        reflection, _ = Reflection.onto_axis(take_column(rest, index), index)
         return reflection.apply(rest), reflection
 
     scale = binary_scale(matrix)

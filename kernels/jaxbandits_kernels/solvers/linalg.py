@@ -1,6 +1,7 @@
 """Small dense linear algebra in plain array operations, so that both back ends run it across runs."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +13,7 @@ from jaxbandits_kernels.solvers.numerics import in_batch, put, runs_are_lanes, t
 
 # Up to this size the loops are unrolled, and the work on masked entries is then never emitted.
 MOST_UNROLLED = 8
+_MOST_UNROLLED_IN_SOLVES = 16
 # A larger matrix is split in two, which saves work on masked entries but takes longer to compile.
 LARGEST_BLOCK = 32
 _MAX_SWEEPS = 30
@@ -24,6 +26,14 @@ def index_range(size: int) -> np.ndarray:
 def scan_indices(step: Callable[..., Any], start: Any, size: int, reverse: bool = False) -> Any:
     """`lax.scan` of `step` over the indices up to `size`, unrolled if they are few."""
     return jax.lax.scan(step, start, index_range(size), reverse=reverse, unroll=size <= MOST_UNROLLED)
+
+
+def take_column(matrix: Array, index: Array) -> Array:
+    return jax.lax.dynamic_index_in_dim(matrix, index, 1, keepdims=False, allow_negative_indices=False)
+
+
+def put_column(matrix: Array, index: Array, column: Array) -> Array:
+    return jax.lax.dynamic_update_index_in_dim(matrix, column, index, 1, allow_negative_indices=False)
 
 
 def _leading_rows(size: int) -> int:
@@ -44,7 +54,7 @@ def gram(rows: Array, weights: Array | None = None) -> Array:
     return jnp.block([[top], [top[:, count:].T, gram(rows[:, count:], weights)]])
 
 
-def _substitute(matrix: Array, inverse_diagonal: Array, right: Array, lower: bool) -> Array:
+def _substitute_rows(matrix: Array, inverse_diagonal: Array, right: Array, lower: bool) -> Array:
     """`solve_triangular`, one row of the solution at a time."""
     indices = index_range(len(matrix))
 
@@ -61,15 +71,32 @@ def _substitute(matrix: Array, inverse_diagonal: Array, right: Array, lower: boo
     return scan_indices(solve_row, jnp.zeros_like(right), len(matrix), reverse=not lower)[0]
 
 
+def _substitute_columns(
+    columns: Array, inverse_diagonal: Array, vector: Array, lower: bool, unroll: bool
+) -> Array:
+    """`solve_triangular` for one vector, given the matrix's transpose, one column at a time."""
+
+    def remove_column(rest: Array, index: Array) -> tuple[Array, Array]:
+        column, scale, entry = take((columns, inverse_diagonal, rest), index)
+        return rest - column * (entry * scale), entry * scale
+
+    return jax.lax.scan(remove_column, vector, index_range(len(vector)), reverse=not lower, unroll=unroll)[1]
+
+
 def solve_triangular(matrix: Array, inverse_diagonal: Array, right: Array, lower: bool) -> Array:
     """T⁻¹ right, for a matrix `right`. T has the entries of `matrix` below its diagonal, or those above."""
-    size, columns = right.shape
-    if columns == 1:
-        return _substitute(matrix, inverse_diagonal, right[:, 0], lower)[:, None]
-    if size <= MOST_UNROLLED:
-        return in_batch(lambda column: _substitute(matrix, inverse_diagonal, column, lower), right.T).T
+    size, count = right.shape
+    if size <= _MOST_UNROLLED_IN_SOLVES:
+        solve = partial(_substitute_columns, matrix.T, inverse_diagonal, lower=lower, unroll=True)
+
+        def solve_column(known: Array, index: Array) -> tuple[Array, None]:
+            return put_column(known, index, solve(take_column(right, index))), None
+
+        return jax.lax.scan(solve_column, jnp.zeros_like(right), index_range(count))[0]
+    if count == 1:
+        return _substitute_rows(matrix, inverse_diagonal, right[:, 0], lower)[:, None]
     if size <= LARGEST_BLOCK:
-        return _substitute(matrix, inverse_diagonal, right, lower)
+        return _substitute_rows(matrix, inverse_diagonal, right, lower)
     order = 1 if lower else -1
     first, second = (slice(size // 2), slice(size // 2, size))[::order]
     known = solve_triangular(matrix[first, first], inverse_diagonal[first], right[first], lower)
@@ -105,16 +132,11 @@ class Cholesky(NamedTuple):
 
     def solve_lower(self, vector: Array) -> Array:
         """U⁻ᵀ vector, whose length is the vector's norm under A⁻¹."""
-
-        def substitute(rest: Array, index: Array) -> tuple[Array, Array]:
-            row, scale, entry = take((*self, rest), index)
-            return rest - row * (entry * scale), entry * scale
-
-        return scan_indices(substitute, vector, len(vector))[1]
+        return _substitute_columns(*self, vector, lower=True, unroll=len(vector) <= MOST_UNROLLED)
 
     def solve_upper(self, vector: Array) -> Array:
         """U⁻¹ vector. It turns a standard normal vector into one of covariance A⁻¹."""
-        return _substitute(*self, vector, lower=False)
+        return _substitute_rows(*self, vector, lower=False)
 
     def solve(self, vector: Array) -> Array:
         """A⁻¹ vector."""

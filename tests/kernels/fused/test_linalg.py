@@ -14,7 +14,7 @@ from tests.kernels.fusing import assert_like_jax, run_fused, trace
 
 slow = pytest.mark.slow
 # Unrolled, looped, and split into blocks.
-SIZES = [3, pytest.param(1, marks=slow), pytest.param(11, marks=slow), pytest.param(35, marks=slow)]
+SIZES = [3, pytest.param(1, marks=slow), pytest.param(13, marks=slow), pytest.param(35, marks=slow)]
 
 
 def normal(*shape):
@@ -60,7 +60,7 @@ def test_pivots_of_singular_and_oblong_matrices():
 
 
 @slow
-@pytest.mark.parametrize("size", [2, 9])
+@pytest.mark.parametrize("size", [2, 17])
 def test_every_kind_of_triangular_solve_reads_its_own_triangle(size, float64):
     def function(matrix, right):
         names = "left_side", "lower", "transpose_a"

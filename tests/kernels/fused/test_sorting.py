@@ -17,7 +17,7 @@ def with_ties(*shape, dtype="float32"):
     return np.random.default_rng(0).choice(values, shape)
 
 
-@pytest.mark.parametrize("size", [70, 131, pytest.param(17, marks=slow), pytest.param(10_000, marks=slow)])
+@pytest.mark.parametrize("size", [70, 1031, pytest.param(17, marks=slow), pytest.param(10_000, marks=slow)])
 def test_sorts_are_stable_and_order_nan_and_zeros_as_jax_does(size):
     def function(values):
         return (
@@ -27,11 +27,13 @@ def test_sorts_are_stable_and_order_nan_and_zeros_as_jax_does(size):
             lax.top_k(values, 17),
         )
 
-    assert_like_jax(function, with_ties(5, size), width=4)
+    values = with_ties(8, size)
+    values[3:] = np.nan_to_num(values[3:]) + 0
+    assert_like_jax(function, values, width=4)
 
 
 @slow
-@pytest.mark.parametrize("size", [5, 20, 256])
+@pytest.mark.parametrize("size", [5, 20, 1040])
 def test_several_keys_of_other_types_along_a_leading_axis(size, float64):
     def function(values, counts):
         return lax.sort((values > 0, counts, values, -values), 0, num_keys=3), lax.top_k(counts.T, 4)

@@ -46,8 +46,10 @@ def _expander(equation: Any) -> Callable[..., Any] | None:
         return _portable_branch
     if name == "rem" and equation.outvars[0].aval.dtype.kind == "f":
         return iterated.float_remainder
-    if name in sorting.EXPANDERS and equation.invars[0].aval.size > sorting.LARGEST_NETWORK:
+    if name in sorting.EXPANDERS and equation.invars[0].aval.size > sorting.MOST_UNROLLED:
         return sorting.EXPANDERS[name]
+    if name in linalg.EXPANDERS and linalg.is_unrolled(name, equation.invars[0].aval.shape):
+        return None
     return _EXPANDERS.get(name)
 
 

@@ -1,20 +1,23 @@
 """Elementwise functions that need a loop: remainders, and the incomplete beta and gamma functions."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import operator
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.extend.core import Primitive
 from jax.lax import lgamma
 
 from jaxbandits_kernels.fused.expansions.batches import map_leading_axes
+from jaxbandits_kernels.fused.special import ASYMPTOTIC, stirling_series
 
 # The terms needed grow as the root of the parameters, so this serves those up to 10¹⁰.
 _MAX_TERMS = 10**6
 _TOLERANCE = 2.0**-51
-_TINY = 1e-300
 
 # Its rule is `floats.partial_remainder`.
 _partial_remainder = Primitive("partial_remainder")
@@ -32,44 +35,66 @@ def float_remainder(dividend: Array, divisor: Array) -> Array:
 
 
 def _converge(refine: Callable[[Array, Any], tuple[Any, Array]], start: Any, is_needed: Array) -> Any:
-    """Repeat `refine(count, state)`, which gives the next state and its relative change, until that is small.
+    """Repeat `refine(count, state)`, which gives the next state and whether to go on.
 
     The count starts at 1. The result is NaN if the terms run out.
     """
 
     def step(search: tuple[Array, Any, Array]) -> tuple[Array, Any, Array]:
         count, state, _ = search
-        state, change = refine(count, state)
-        return count + 1, state, abs(change) > _TOLERANCE
+        state, is_open = refine(count, state)
+        return count + 1, state, is_open
 
     first = jnp.ones(()), start, is_needed
     _, state, is_open = jax.lax.while_loop(lambda search: search[2] & (search[0] < _MAX_TERMS), step, first)
     return jax.tree.map(lambda value: jnp.where(is_open, jnp.nan, value), state)
 
 
-class _ContinuedFraction(NamedTuple):
-    """b₀ + a₁/(b₁ + a₂/(b₂ + ...)) by Lentz's method, which follows the ratios of its convergents."""
+def _continued_fraction(
+    first: Array, two_terms: Callable[[Array], Sequence[tuple[Array, Array]]], is_needed: Array
+) -> Array:
+    """first + a₁/(b₁ + a₂/(b₂ + ...)), where `two_terms(k)` gives (a, b) for the terms 2k − 1 and 2k.
 
-    value: Array
-    numerator_ratio: Array
-    denominator_ratio: Array
+    The convergents' numerators and denominators follow Wallis's recurrence, which needs no division but
+    one now and then that keeps them in range.
+    """
 
-    @classmethod
-    def starting_at(cls, first: Array) -> "_ContinuedFraction":
-        return cls(first, first, jnp.zeros_like(first))
+    def add_four_terms(count: Array, state: tuple[Array, ...]) -> tuple[tuple[Array, ...], Array]:
+        # The last denominator is 1. The determinant is that of the last two convergents.
+        numerator, old_numerator, old_denominator, determinant = state
+        denominator = jnp.ones(())
+        for a, b in (*two_terms(2 * count - 1), *two_terms(2 * count)):
+            numerator, old_numerator = b * numerator + a * old_numerator, numerator
+            denominator, old_denominator = b * denominator + a * old_denominator, denominator
+            determinant *= a
+        scale = 1 / denominator
+        state = numerator * scale, old_numerator * scale, old_denominator * scale, determinant * scale**2
+        return state, abs(determinant) > _TOLERANCE * abs(numerator * old_denominator)
 
-    def extended(self, a: Array, b: Array | float) -> "_ContinuedFraction":
-        above = _nonzero(b + a / self.numerator_ratio)
-        below = 1 / _nonzero(b + a * self.denominator_ratio)
-        return _ContinuedFraction(self.value * (above * below), above, below)
-
-    @property
-    def last_change(self) -> Array:
-        return self.numerator_ratio * self.denominator_ratio - 1
+    return _converge(add_four_terms, (first, jnp.ones(()), jnp.zeros(()), jnp.ones(())), is_needed)[0]
 
 
-def _nonzero(value: Array) -> Array:
-    return jnp.where(abs(value) < _TINY, _TINY, value)
+def _rising_factorial(x: Array, count: int) -> Array:
+    return reduce(operator.mul, (x + step for step in range(count)))
+
+
+def _beta_front(a: Array, b: Array, x: Array) -> Array:
+    """xᵃ (1 − x)ᵇ / B(a, b), by Stirling's series at raised parameters, arranged to need two logarithms."""
+    raised_a = a + ASYMPTOTIC
+    raised_b = b + ASYMPTOTIC
+    total = raised_a + raised_b
+    inverse_total = 1 / total
+    a_ratio = total / raised_a
+    b_ratio = total / raised_b
+
+    def stirling_remainder(inverse: Array) -> Array:
+        return inverse * jnp.polyval(np.array(stirling_series(np.dtype(float))[::-1]), inverse**2)
+
+    exponent = a * jnp.log(x * a_ratio) + b * jnp.log((1 - x) * b_ratio) + stirling_remainder(inverse_total)
+    exponent -= stirling_remainder(a_ratio * inverse_total) + stirling_remainder(b_ratio * inverse_total)
+    lowering = _rising_factorial(a, ASYMPTOTIC) * _rising_factorial(b, ASYMPTOTIC)
+    lowering *= (a_ratio * b_ratio) ** ASYMPTOTIC / _rising_factorial(a + b, 2 * ASYMPTOTIC)
+    return jnp.exp(exponent) * lowering * jnp.sqrt(raised_a * raised_b * inverse_total * (0.5 / np.pi))
 
 
 def _incomplete_beta(a: Array, b: Array, x: Array) -> Array:
@@ -78,24 +103,16 @@ def _incomplete_beta(a: Array, b: Array, x: Array) -> Array:
     is_all_at_one = (b == 0) | (a == jnp.inf)
     is_valid = (a >= 0) & (b >= 0) & (x >= 0) & (x <= 1) & ~(is_all_at_zero & is_all_at_one)
     is_degenerate = is_all_at_zero | is_all_at_one | (x == 0) | (x == 1)
-    log_gammas = jax.lax.map(lgamma, jnp.stack([a + b, a, b]))
-    log_front = a * jnp.log(x) + b * jnp.log1p(-x) + log_gammas[0] - log_gammas[1] - log_gammas[2]
     is_upper = x * (a + b + 2) > a + 1
     near = jnp.where(is_upper, b, a)
     far = jnp.where(is_upper, a, b)
     point = jnp.where(is_upper, 1 - x, x)
 
-    def add_two_terms(count: Array, fraction: _ContinuedFraction) -> tuple[_ContinuedFraction, Array]:
-        top = near + 2 * count
-        odd = -(near + (count - 1)) * (near + far + (count - 1)) / ((near + 2 * (count - 1)) * (top - 1))
-        fraction = fraction.extended(odd * point, 1)
-        change = fraction.last_change
-        return fraction.extended(count * (far - count) / ((top - 1) * top) * point, 1), change
+    def two_terms(count: Array) -> Sequence[tuple[Array, Array]]:
+        odd = -(near + (count - 1)) * (near + far + (count - 1)) * point
+        return (odd, near + (2 * count - 1)), (count * (far - count) * point, near + 2 * count)
 
-    fraction = _converge(
-        add_two_terms, _ContinuedFraction.starting_at(jnp.ones(())), is_valid & ~is_degenerate
-    )
-    tail = jnp.exp(log_front) / (near * fraction.value)
+    tail = _beta_front(a, b, x) / _continued_fraction(near, two_terms, is_valid & ~is_degenerate)
     limit = (x == 1) | (is_all_at_zero & (x > 0))
     return jnp.where(is_valid, jnp.where(is_degenerate, limit, jnp.where(is_upper, 1 - tail, tail)), jnp.nan)
 
@@ -111,15 +128,14 @@ def _incomplete_gammas(a: Array, x: Array) -> tuple[Array, Array]:
     def add_power(count: Array, series: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array]:
         total, term = series
         term *= x / (a + count)
-        return (total + term, term), term / total
+        return (total + term, term), term > _TOLERANCE * total
 
-    def add_term(count: Array, fraction: _ContinuedFraction) -> tuple[_ContinuedFraction, Array]:
-        fraction = fraction.extended(count * (a - count), x - a + (2 * count + 1))
-        return fraction, fraction.last_change
+    def two_terms(count: Array) -> Sequence[tuple[Array, Array]]:
+        return [(term * (a - term), x - a + (2 * term + 1)) for term in (2 * count - 1, 2 * count)]
 
     total, _ = _converge(add_power, (1 / a, 1 / a), is_needed & ~is_upper)
-    fraction = _converge(add_term, _ContinuedFraction.starting_at(x - a + 1), is_needed & is_upper)
-    tail = jnp.exp(a * jnp.log(x) - x - lgamma(a)) * jnp.where(is_upper, 1 / fraction.value, total)
+    fraction = _continued_fraction(x - a + 1, two_terms, is_needed & is_upper)
+    tail = jnp.exp(a * jnp.log(x) - x - lgamma(a)) * jnp.where(is_upper, 1 / fraction, total)
     tail = jnp.where(is_valid, jnp.where(is_degenerate, 0, tail), jnp.nan)
     is_upper = jnp.where(is_degenerate, is_one, is_upper)
     return jnp.where(is_upper, 1 - tail, tail), jnp.where(is_upper, tail, 1 - tail)

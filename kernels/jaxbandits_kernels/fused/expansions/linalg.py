@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.extend.core import jaxpr_as_fun
@@ -11,6 +12,14 @@ from jaxbandits_kernels.fused.expansions.batches import map_leading_axes
 from jaxbandits_kernels.fused.ir import NotFusable, scalar_type
 from jaxbandits_kernels.solvers import factorisations, spectral
 from jaxbandits_kernels.solvers.linalg import Cholesky, scan_indices, solve_triangular
+
+# The longest sides of the matrices that `rules/linalg.py` takes. Their code grows as the cube.
+_MOST_UNROLLED = {"cholesky": 16, "lu": 12}
+
+
+def is_unrolled(primitive: str, shape: tuple[int, ...]) -> bool:
+    """Whether a rule takes this primitive on an operand of this shape."""
+    return len(shape) == 2 and min(shape) > 0 and max(shape) <= _MOST_UNROLLED.get(primitive, 0)
 
 
 def _for_each_matrix(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -31,9 +40,15 @@ def _require_all_values(subset_by_index: tuple[int, int] | None, matrix: Array) 
 
 
 def _cholesky(matrix: Array) -> Array:
+    if is_unrolled("cholesky", matrix.shape):
+        return jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
     factor = Cholesky.of(matrix.T)
     is_definite = jnp.isfinite(factor.inverse_diagonal).all()
     return jnp.where(is_definite, factor.upper.T, jnp.nan)
+
+
+def _lu(matrix: Array) -> tuple[Array, Array, Array]:
+    return jax.lax.linalg.lu(matrix) if is_unrolled("lu", matrix.shape) else factorisations.LU.of(matrix)
 
 
 def _triangular_solve(
@@ -96,7 +111,7 @@ def _svd(matrix: Array, *, full_matrices: bool, compute_uv: bool, subset_by_inde
 EXPANDERS: dict[str, Callable[..., Any]] = {
     "cholesky": _for_each_matrix(_cholesky),
     "triangular_solve": _for_each_matrix(_triangular_solve),
-    "lu": _for_each_matrix(factorisations.LU.of),
+    "lu": _for_each_matrix(_lu),
     "eigh": _for_each_matrix(_eigh),
     "qr": _for_each_matrix(_qr),
     "svd": _for_each_matrix(_svd),

@@ -1,19 +1,20 @@
 """Sorts as loops, for arrays whose unrolled sorting networks would take long to compile."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxbandits_kernels.fused.expansions.batches import map_leading_axes
-from jaxbandits_kernels.solvers.numerics import either, put, take
+from jaxbandits_kernels.solvers.numerics import either, put, rarely, take
 
-# Up to this many values are left to the sorting network.
-LARGEST_NETWORK = 16
-# Up to this many, comparing all pairs beats merging, whose loads wait for each other.
-_MOST_RANKED = 128
+# Up to this many values are left to the unrolled sorting network.
+MOST_UNROLLED = 16
+# Up to this many, a network beats merging, whose loads are gathers and wait for each other.
+_LARGEST_NETWORK = 1024
 # Up to this many of the largest values are found by a pass each.
 _MOST_SELECTED = 16
 
@@ -41,18 +42,30 @@ def _precedes(first: Sequence[Array], second: Sequence[Array], if_equal: Array |
     return result
 
 
-def _order_by_ranks(keys: Sequence[Array]) -> Array:
-    """Each value goes to the position that counts the values before it."""
-    places = jnp.arange(len(keys[0]), dtype=jnp.int32)
-    count_type = f"int{8 * max(keys[0].dtype.itemsize, 4)}"
-    columns = [key[:, None] for key in keys]
-    rows = [key[None] for key in keys]
-    ranks = _precedes(columns, rows, places[:, None] < places[None]).sum(0, dtype=count_type)
+def comparators(size: int) -> Iterator[tuple[int, int]]:
+    """The pairs of positions that Batcher's odd-even merge sort compares, in order."""
+    for level in range((size - 1).bit_length()):
+        run = 1 << level
+        for gap in (run >> halvings for halvings in range(level + 1)):
+            for start in range(gap % run, size - gap, 2 * gap):
+                for low in range(start, min(start + gap, size - gap)):
+                    if low // (2 * run) == (low + gap) // (2 * run):
+                        yield low, low + gap
 
-    def insert(order: Array, place: Array) -> tuple[Array, None]:
-        return put(order, take(ranks, place), place), None
 
-    return jax.lax.scan(insert, places, places)[0]
+def _through_network(records: Sequence[Array]) -> Sequence[Array]:
+    """Sort by all these keys, with a loop over the comparators. Its indices are the same for all runs."""
+
+    def compare(records: Sequence[Array], pair: Array) -> tuple[Sequence[Array], None]:
+        low = take(records, pair[0])
+        high = take(records, pair[1])
+        swaps = _precedes(high[:-1], low[:-1], high[-1] < low[-1])
+        # Both come before either write, which could otherwise not be in place.
+        lesser = either(swaps, high, low)
+        greater = either(swaps, low, high)
+        return put(put(records, pair[0], lesser), pair[1], greater), None
+
+    return jax.lax.scan(compare, records, np.array(list(comparators(len(records[0]))), np.int32))[0]
 
 
 def _order_by_merging(keys: Sequence[Array]) -> Array:
@@ -83,7 +96,9 @@ def _order_by_merging(keys: Sequence[Array]) -> Array:
 
 
 def _stable_order(keys: Sequence[Array]) -> Array:
-    return _order_by_ranks(keys) if len(keys[0]) <= _MOST_RANKED else _order_by_merging(keys)
+    if len(keys[0]) > _LARGEST_NETWORK:
+        return _order_by_merging(keys)
+    return _through_network([*keys, jnp.arange(len(keys[0]), dtype=jnp.int32)])[-1]
 
 
 def _places_of_largest(key: Array, count: int) -> Array:
@@ -109,19 +124,34 @@ def _reordered(row: Array, order: Array) -> Array:
     return row.at[order].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def _sort_stably(rows: Sequence[Array], key_count: int) -> Sequence[Array]:
+    order = _stable_order([_sort_key(row) for row in rows[:key_count]])
+    return [_reordered(row, order) for row in rows]
+
+
+def _sort_values(row: Array) -> Sequence[Array]:
+    """Stability takes time, and shows only where there is a NaN or a negative zero."""
+    quickly_sorted = _through_network([row])
+    if row.dtype.kind != "f":
+        return quickly_sorted
+    is_special = jnp.isnan(row) | ((row == 0) & jnp.signbit(row))
+    return rarely(is_special.any(), lambda _: _sort_stably([row], 1), quickly_sorted)
+
+
 def _sort(*operands: Array, dimension: int, num_keys: int, **_: Any) -> list[Array]:
     def sort_rows(*rows: Array) -> Sequence[Array]:
-        if len(rows[0]) <= LARGEST_NETWORK:
+        if len(rows[0]) <= MOST_UNROLLED:
             return jax.lax.sort(rows, num_keys=num_keys)
-        order = _stable_order([_sort_key(row) for row in rows[:num_keys]])
-        return [_reordered(row, order) for row in rows]
+        if len(rows) == 1 and len(rows[0]) <= _LARGEST_NETWORK:
+            return _sort_values(rows[0])
+        return _sort_stably(rows, num_keys)
 
     return _along_axis(sort_rows, dimension, *operands)
 
 
 def _top_k(operand: Array, *, k: int, axis: int, **_: Any) -> list[Array]:
     def largest_of(row: Array) -> Sequence[Array]:
-        if len(row) <= LARGEST_NETWORK:
+        if len(row) <= MOST_UNROLLED:
             return jax.lax.top_k(row, k)
         key = _total_order(row)
         places = _places_of_largest(key, k) if k <= _MOST_SELECTED else _stable_order([~key])[:k]

@@ -3,7 +3,7 @@
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from jaxbandits_kernels.fused import analysis, arithmetic, transcendental
 from jaxbandits_kernels.fused.arithmetic import is_nan, total_order
 from jaxbandits_kernels.fused.arrays import constants, map_elements, pack
+from jaxbandits_kernels.fused.expansions.sorting import comparators
 from jaxbandits_kernels.fused.interpreter import Interpreter, rule
 from jaxbandits_kernels.fused.ir import BOOL, INT32, Code, Value, select
 from jaxbandits_kernels.fused.program import Step
@@ -127,17 +128,6 @@ def _dot(interpreter: Interpreter, step: Step, left: np.ndarray, right: np.ndarr
     return pack((reduce_terms(interpreter.code, step, list(row)) for row in _rows(terms, [3])), output.shape)
 
 
-def _comparators(size: int) -> Iterator[tuple[int, int]]:
-    """The pairs of positions that Batcher's odd-even merge sort compares, in order."""
-    for level in range((size - 1).bit_length()):
-        run = 1 << level
-        for gap in (run >> halvings for halvings in range(level + 1)):
-            for start in range(gap % run, size - gap, 2 * gap):
-                for low in range(start, min(start + gap, size - gap)):
-                    if low // (2 * run) == (low + gap) // (2 * run):
-                        yield low, low + gap
-
-
 def _sorted(keys: Sequence[np.ndarray], payloads: Sequence[np.ndarray], axis: int) -> list[np.ndarray]:
     """Sort `payloads` along `axis` by the integer `keys`, in lexicographic order, and stably."""
     shape = keys[0].shape
@@ -145,7 +135,7 @@ def _sorted(keys: Sequence[np.ndarray], payloads: Sequence[np.ndarray], axis: in
     for rows in zip(*(_rows(array, [axis]) for array in (*keys, *payloads)), strict=True):
         places = constants(rows[0][0].code, np.arange(shape[axis], dtype=INT32))
         records = list(zip(*rows[: len(keys)], places, *rows[len(keys) :], strict=True))
-        for low, high in _comparators(len(records)):
+        for low, high in comparators(len(records)):
             pairs = list(zip(records[low], records[high], strict=True))
             swap = pairs[len(keys)][1] < pairs[len(keys)][0]
             for first, second in reversed(pairs[: len(keys)]):
