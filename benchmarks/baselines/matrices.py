@@ -1,4 +1,4 @@
-"""Linear algebra for the Numba loops: plain loops on small matrices, and BLAS or LAPACK on large ones.
+"""Linear algebra for the Numba loops: plain loops on small matrices, and BLAS on large ones.
 
 These are inlined, and take the dimension `size`, so that a loop compiled for one dimension knows it.
 """
@@ -7,10 +7,9 @@ import math
 
 import numpy as np
 
-from benchmarks.baselines.compiling import compiled, inlined
+from benchmarks.baselines.compiling import inlined
 
 _LEAST_BLAS_ENTRIES = 1000
-_LARGEST_FOR_JACOBI = 8
 
 
 @inlined
@@ -81,51 +80,3 @@ def solve_upper(lower: np.ndarray, vector: np.ndarray, size: int) -> None:
         vector[i] = entry
         for j in range(i):
             vector[j] -= lower[i, j] * entry
-
-
-@inlined
-def _rotate_rows(matrix: np.ndarray, p: int, q: int, cosine: float, sine: float, size: int) -> None:
-    for i in range(size):
-        first = matrix[p, i]
-        second = matrix[q, i]
-        matrix[p, i] = cosine * first - sine * second
-        matrix[q, i] = sine * first + cosine * second
-
-
-@compiled
-def _diagonalise_by_lapack(matrix: np.ndarray, basis: np.ndarray) -> None:
-    values, vectors = np.linalg.eigh(matrix)
-    basis[:] = vectors.T @ basis
-    np.fill_diagonal(matrix, values)
-
-
-@inlined
-def diagonalise(matrix: np.ndarray, basis: np.ndarray, size: int) -> None:
-    """Leaves the eigenvalues on the diagonal of `matrix`, and turns the rows of `basis` to match.
-
-    The matrix is nearly diagonal already, so on a small one Jacobi's method is quicker than LAPACK.
-    """
-    is_done = size > _LARGEST_FOR_JACOBI
-    if is_done:
-        _diagonalise_by_lapack(matrix, basis)
-    while not is_done:
-        is_done = True
-        for p in range(size):
-            for q in range(p + 1, size):
-                entry = matrix[p, q]
-                if entry * entry < 1e-10 * matrix[p, p] * matrix[q, q]:
-                    continue
-                is_done = False
-                gap = (matrix[q, q] - matrix[p, p]) / 2
-                tangent = entry / (gap + math.copysign(math.sqrt(gap * gap + entry * entry), gap))
-                cosine = 1 / math.sqrt(1 + tangent * tangent)
-                first = matrix[p, p] - tangent * entry
-                second = matrix[q, q] + tangent * entry
-                _rotate_rows(matrix, p, q, cosine, cosine * tangent, size)
-                _rotate_rows(basis, p, q, cosine, cosine * tangent, size)
-                for i in range(size):
-                    matrix[i, p] = matrix[p, i]
-                    matrix[i, q] = matrix[q, i]
-                matrix[p, p] = first
-                matrix[q, q] = second
-                matrix[p, q] = matrix[q, p] = 0.0

@@ -13,15 +13,16 @@ from benchmarks.baselines.compiling import compiled, inlined
 from benchmarks.baselines.experts import entropy_step
 from benchmarks.baselines.matrices import (
     add_outer,
-    diagonalise,
     dot,
     factorise,
     multiply,
     solve_lower,
     solve_upper,
 )
+from benchmarks.baselines.spectrum import add_square, workspace
 
 Array = np.ndarray
+_LEAST_SIZE_FOR_INVERSE = 9
 _LEAST_SIZE_FOR_LAPACK = 40
 
 
@@ -40,7 +41,7 @@ def _draw_losses(means: Array, loadings: Array, signs: Array, losses: Array, siz
 
 @inlined
 def _rescale(losses: Array, longest: float, length: float, size: int) -> float:
-    """Scales `losses` so that the longest so far has `length`, and returns its squared length before."""
+    """Scales `losses` so that the longest so far would have `length`. Returns that one's true square."""
     longest = max(longest, dot(losses, losses, size))
     factor = length / math.sqrt(longest)
     for i in range(size):
@@ -92,21 +93,75 @@ def _factorise_shifted(matrix: Array, shift: float, lower: Array, size: int) -> 
             lower[i, i] = 1 / factor[i, i]
 
 
+@inlined
+def _project_by_factorising(
+    curvature: Array, free: Array, multiplier: float, point: Array, lower: Array, scratch: Array, size: int
+) -> float:
+    """Writes the projection of `free`, and returns its multiplier. The last step is taken to first order."""
+    target = scratch[0]
+    response = scratch[1]
+    multiply(curvature, free, target, size)
+    while True:
+        _factorise_shifted(curvature, multiplier, lower, size)
+        for i in range(size):
+            point[i] = target[i]
+        solve_lower(lower, point, size)
+        solve_upper(lower, point, size)
+        length = math.sqrt(dot(point, point, size))
+        for i in range(size):
+            response[i] = point[i]
+        solve_lower(lower, response, size)
+        change = max((length - 1) * length**2 / dot(response, response, size), -multiplier)
+        multiplier += change
+        if abs(length - 1) < 1e-3:
+            break
+    solve_upper(lower, response, size)
+    for i in range(size):
+        point[i] -= change * response[i]
+    return multiplier
+
+
+@inlined
+def _project_by_inverse(inverse: Array, free: Array, point: Array, inward: Array, size: int) -> bool:
+    """Repeats point = free − μ A⁻¹ point, with the μ that gives length 1. False if that converges slowly."""
+    excess = dot(free, free, size) - 1
+    for i in range(size):
+        point[i] = free[i]
+    error = 1e30
+    while error > 1e-10:
+        multiply(inverse, point, inward, size)
+        overlap = dot(free, inward, size)
+        discriminant = overlap**2 - dot(inward, inward, size) * excess
+        if discriminant < 0:
+            break
+        multiplier = excess / (overlap + math.sqrt(discriminant))
+        moved = 0.0
+        for i in range(size):
+            entry = free[i] - multiplier * inward[i]
+            moved += (entry - point[i]) ** 2
+            point[i] = entry
+        if moved > error / 2:
+            break
+        error = moved
+    return error <= 1e-10
+
+
 @cache
 def online_newton_step(size: int) -> Callable[..., float]:
     @compiled
     def run(
         means: Array, loadings: Array, horizon: int, eta: float, range_hint: float, correction: float
     ) -> float:
-        """The projection starts at the last round's multiplier, and takes its last step to first order."""
         ridge = 8 * eta * range_hint**2
         curvature = ridge * np.eye(size)
+        inverse = np.eye(size) / ridge
         lower = np.empty((size, size))
+        scratch = np.empty((2, size))
         point = np.zeros(size)
-        signs = np.zeros(size)
-        losses = np.zeros(size)
-        target = np.zeros(size)
-        response = np.zeros(size)
+        signs = np.empty(size)
+        losses = np.empty(size)
+        gain = np.empty(size)
+        free = np.empty(size)
         longest = 1e-12
         multiplier = total = 0.0
         for _ in range(horizon):
@@ -118,30 +173,20 @@ def online_newton_step(size: int) -> Callable[..., float]:
                 curvature *= before / longest
                 for i in range(size):
                     curvature[i, i] += (1 - before / longest) * ridge
+                inverse[:] = np.linalg.inv(curvature)
             stretch = 1 + correction * eta * dot(point, losses, size)
-            multiply(curvature, point, target, size)
+            multiply(inverse, losses, gain, size)
             for i in range(size):
-                target[i] -= stretch * losses[i]
-            while True:
-                _factorise_shifted(curvature, multiplier, lower, size)
-                for i in range(size):
-                    point[i] = target[i]
-                solve_lower(lower, point, size)
-                solve_upper(lower, point, size)
-                length = math.sqrt(dot(point, point, size))
-                if multiplier == 0 and length <= 1:
-                    break
-                for i in range(size):
-                    response[i] = point[i]
-                solve_lower(lower, response, size)
-                change = max((length - 1) * length**2 / dot(response, response, size), -multiplier)
-                multiplier += change
-                if abs(length - 1) < 1e-3:
-                    solve_upper(lower, response, size)
-                    for i in range(size):
-                        point[i] -= change * response[i]
-                    break
-            add_outer(curvature, eta * stretch**2, losses, losses, size)
+                point[i] -= stretch * gain[i]
+                free[i] = point[i]
+            is_found = dot(free, free, size) <= 1
+            if not is_found and size >= _LEAST_SIZE_FOR_INVERSE:
+                is_found = _project_by_inverse(inverse, free, point, scratch[0], size)
+            if not is_found:
+                multiplier = _project_by_factorising(curvature, free, multiplier, point, lower, scratch, size)
+            weight = eta * stretch**2
+            add_outer(curvature, weight, losses, losses, size)
+            add_outer(inverse, -weight / (1 + weight * dot(losses, gain, size)), gain, gain, size)
         return _regret(total, means, horizon)
 
     return run
@@ -176,24 +221,6 @@ def _adagrad_play(
             point[j] -= entry * basis[i, j]
 
 
-@inlined
-def _adagrad_learn(
-    gradients: Array, values: Array, basis: Array, losses: Array, stretch: float, scratch: Array, size: int
-) -> None:
-    """Adds the gradient stretch · losses, and its square."""
-    matrix = scratch[:size]
-    turned = scratch[size]
-    multiply(basis, losses, turned, size)
-    for i in range(size):
-        gradients[i] += stretch * losses[i]
-        for j in range(size):
-            matrix[i, j] = stretch**2 * turned[i] * turned[j]
-        matrix[i, i] += values[i]
-    diagonalise(matrix, basis, size)
-    for i in range(size):
-        values[i] = matrix[i, i]
-
-
 @cache
 def adagrad(size: int) -> Callable[..., float]:
     @compiled
@@ -213,7 +240,8 @@ def adagrad(size: int) -> Callable[..., float]:
         gradients = np.zeros(size)
         values = np.full(size, ridge)
         basis = np.eye(size)
-        scratch = np.empty((size + 1, size))
+        scratch = np.empty((2, size))
+        space = workspace(size)
         longest = 1e-12
         total = 0.0
         for _ in range(horizon):
@@ -226,8 +254,11 @@ def adagrad(size: int) -> Callable[..., float]:
                 gradients *= math.sqrt(before / longest)
                 values[:] = ridge + before / longest * (values - ridge)
             stretch = 1 + correction * inner_rate * dot(point, losses, size)
-            values += damping * stretch**2 * dot(losses, losses, size)
-            _adagrad_learn(gradients, values, basis, losses, stretch, scratch, size)
+            shift = damping * stretch**2 * dot(losses, losses, size)
+            for i in range(size):
+                values[i] += shift
+                gradients[i] += stretch * losses[i]
+            add_square(values, basis, losses, stretch, space)
         return _regret(total, means, horizon)
 
     return run
@@ -254,7 +285,8 @@ def adagrad_master(size: int) -> Callable[..., float]:
         bases[:] = np.eye(size)
         signs = np.zeros(size)
         losses = np.zeros(size)
-        scratch = np.empty((size + 1, size))
+        scratch = np.empty((2, size))
+        space = workspace(size)
         member_losses = np.empty(members)
         moved = np.empty(members)
         longest = 1e-12
@@ -273,7 +305,9 @@ def adagrad_master(size: int) -> Callable[..., float]:
             own_loss = dot(weights, member_losses, members)
             for k in range(members):
                 stretch = 1 + correction * inner_rates[k] * member_losses[k]
-                _adagrad_learn(gradients[k], values[k], bases[k], losses, stretch, scratch, size)
+                for i in range(size):
+                    gradients[k, i] += stretch * losses[i]
+                add_square(values[k], bases[k], losses, stretch, space)
                 member_losses[k] += correction * rates[k] * (member_losses[k] - own_loss) ** 2
             entropy_step(weights, member_losses, rates, 0.0, moved)
         return _regret(total, means, horizon)
