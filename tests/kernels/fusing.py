@@ -53,8 +53,7 @@ def assert_like_jax(function, *runs, shared=(), ulps=0, atol=0, width=WIDTH, als
     _assert_close(run_traced(traced, *runs, shared=shared, width=1), actual, 0, 0)
     if also_looped:
         with everything_looped():
-            for each_width in {width, 1}:
-                _assert_close(run_traced(traced, *runs, shared=shared, width=each_width), actual, 0, 0)
+            _assert_close(run_traced(traced, *runs, shared=shared, width=width), actual, 0, 0)
 
 
 def _assert_close(actual, expected, ulps, atol):

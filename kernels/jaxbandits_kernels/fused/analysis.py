@@ -11,10 +11,11 @@ from jaxbandits_kernels.fused.program import Node, Step
 UNROLL_LIMIT = 64
 # Shorter rows of a run's own table are gathered and scattered, rather than copied whole.
 SHORTEST_ROW = 8
-# The fewest terms in a row that are split into partial sums, for a single result and for several.
-_LONG_VECTOR = 17
-_LONG_ROW = 48
+# The fewest terms in a row that are split into 8 partial sums, and into 16.
+_LONG_ROW = 17
 _VERY_LONG_ROW = 128
+# The most terms of each result that a lazy reduction unrolls, for one run.
+_ONE_RUN_UNROLLED_TERMS = 5
 
 # Filled by the rules, as they register.
 ELEMENTWISE: set[str] = set()
@@ -38,7 +39,25 @@ def is_large(node: Node) -> bool:
 
 
 def may_write_in_place(step: Step) -> bool:
-    return step.primitive.startswith(("while", "scan", "cond", "scatter", "dynamic_update_slice"))
+    return step.primitive in ("while", "scan", "cond") or writes_window(step)
+
+
+def writes_window(step: Step) -> bool:
+    return step.primitive.startswith(("scatter", "dynamic_update_slice"))
+
+
+def overwritten_inputs(step: Step) -> list[Node]:
+    """The inputs that the step updates in place, if nothing else reads them."""
+    if step.primitive == "while":
+        return step.inputs[-len(step.outputs) :]
+    if step.primitive == "scan":
+        return step.inputs[step.params["num_consts"] :][: step.params["num_carry"]]
+    return step.inputs[:1] if writes_window(step) else []
+
+
+def updates_of(step: Step) -> Node:
+    """What a step that writes windows puts in them."""
+    return step.inputs[1 if step.primitive == "dynamic_update_slice" else 2]
 
 
 def reduction_loop(step: Step) -> Loop | None:
@@ -81,9 +100,9 @@ def partial_sums(step: Step) -> int:
         larger = max(range(len(step.inputs)), key=lambda side: step.inputs[side].size)
         axes = step.params["dimension_numbers"][0][larger] if step.primitive == "dot_general" else loop.axes
         # Along another axis, a vector takes several results instead.
-        if axes[-1] != len(step.inputs[larger].shape) - 1 or terms < _LONG_ROW:
+        if axes[-1] != len(step.inputs[larger].shape) - 1:
             return 1
-    return 16 if terms >= _VERY_LONG_ROW else 8 if terms >= _LONG_VECTOR else 1
+    return 16 if terms >= _VERY_LONG_ROW else 8 if terms >= _LONG_ROW else 1
 
 
 def term_count(step: Step) -> int:
@@ -121,7 +140,8 @@ def is_lazy(step: Step) -> bool:
     if not is_large(output) or not is_looped(step):
         return False
     if name in (*REDUCTIONS, "dot_general"):
-        return term_count(step) <= output.size * (UNROLL_LIMIT // 2)
+        most_terms = _ONE_RUN_UNROLLED_TERMS if step.is_for_one_run else UNROLL_LIMIT // 2
+        return term_count(step) <= output.size * most_terms
     if name == "bitcast_convert_type":
         return output.shape == step.inputs[0].shape
     if name == "random_bits":
@@ -182,6 +202,12 @@ def eager_inputs(step: Step) -> Sequence[int]:
         return [0] if step.primitive == "gather" else []
     if fusable_loop(step) or step.primitive in ("concatenate", "stack", "pad", "slice"):
         return []
+    if writes_window(step) and step.is_for_one_run:
+        return [
+            position
+            for position, node in enumerate(step.inputs)
+            if not position or node is not updates_of(step)
+        ]
     skipped = step.params["cond_nconsts"] + step.params["body_nconsts"] if is_rare(step) else 0
     return range(skipped, len(step.inputs))
 

@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 from numpy.typing import DTypeLike
 
-from jaxbandits_kernels.fused.ir import BOOL, Value, scalar_type, select
+from jaxbandits_kernels.fused.ir import BOOL, Value, select
 
 
 def is_nan(x: Value) -> Value:
@@ -104,7 +104,7 @@ def divide(x: Value, y: Value) -> Value:
 
 
 def remainder(x: Value, y: Value) -> Value:
-    return from_c_library("fmod", x, y) if x.dtype.kind == "f" else _integer_division("rem", x, y, x)
+    return _integer_division("rem", x, y, x)
 
 
 def _shift_fits(bits: Value) -> Value:
@@ -161,14 +161,3 @@ def next_after(x: Value, towards: Value) -> Value:
     least = x.code.intrinsic("copysign", x.like(np.finfo(x.dtype).smallest_subnormal), towards)
     moved = select(x.equals(towards), towards, select(x.equals(0), least, stepped.bitcast(x.dtype)))
     return select(is_nan(x) | is_nan(towards), np.nan, moved)
-
-
-def from_c_library(name: str, *operands: Value) -> Value:
-    """Call the C maths library once per lane: exact but slow, for functions that rounds seldom use."""
-    code = operands[0].code
-    dtype = operands[0].dtype
-    function = f"{name}f" if dtype.itemsize == 4 else name
-    if not any(operand.varying for operand in operands):
-        return code.pure(dtype, False, code.call_text(scalar_type(dtype), function, *operands), *operands)
-    by_lane = ([code.lane(operand, lane) for operand in operands] for lane in range(code.width))
-    return code.from_lanes([from_c_library(name, *scalars) for scalars in by_lane])

@@ -31,8 +31,6 @@ from jaxbandits_kernels.fused.ir import (
 )
 from jaxbandits_kernels.fused.loops import Index, element_indices, flat_offset
 
-# Arrays with more elements than this cross loop boundaries in memory, not in registers.
-REGISTER_LIMIT = 16
 # For a tile. A GPU's limit keeps its offsets within 32 bits.
 _MAX_CPU_SCRATCH_BYTES = 2**26
 _MAX_GPU_SCRATCH_BYTES = 2**31
@@ -174,17 +172,21 @@ class Buffer:
 
     def assign(self, source: Operand, mask: Value | None = None) -> None:
         """Overwrite every element, in the lanes of `mask`."""
+        is_short = self.size <= self.pointer.code.register_limit
         if isinstance(source, LazyArray):
-            self._fill(self.shape, source.at, mask)
-        elif self.size < REGISTER_LIMIT or (not isinstance(source, Buffer) and len(set(source.flat)) > 1):
+            self.fill(self.shape, source.at, mask)
+        elif is_short or (not isinstance(source, Buffer) and len(set(source.flat)) > 1):
             for offset, value in enumerate(elements(source).flat):
                 self.store(offset, value, mask)
         elif isinstance(source, Buffer):
-            self._fill((self.size,), lambda index: source.load(*index), mask)
+            self.fill((self.size,), lambda index: source.load(*index), mask)
         else:
-            self._fill((self.size,), lambda _: source.flat[0], mask)
+            self.fill((self.size,), lambda _: source.flat[0], mask)
 
-    def _fill(self, shape: tuple[int, ...], element: Callable[[Index], Value], mask: Value | None) -> None:
+    def fill(
+        self, shape: tuple[int, ...], element: Callable[[Index], Value], mask: Value | None = None
+    ) -> None:
+        """Store `element(index)` at each index, taking the buffer to have this shape."""
         code = self.pointer.code
         for index in element_indices(code, shape, self.dtype, element):
             self.store(flat_offset(code, shape, index), element(index), mask)

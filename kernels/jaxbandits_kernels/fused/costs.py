@@ -68,9 +68,7 @@ def _steps_with_trips(program: Program, trips: float = 1) -> Iterator[tuple[Step
 
 
 def _elements_computed(step: Step) -> int:
-    if step.primitive.startswith("scatter"):
-        return step.inputs[2].size
-    return step.inputs[1].size if step.primitive == "dynamic_update_slice" else analysis.term_count(step)
+    return analysis.updates_of(step).size if analysis.writes_window(step) else analysis.term_count(step)
 
 
 @lru_cache(maxsize=256)

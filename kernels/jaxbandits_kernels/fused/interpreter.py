@@ -5,14 +5,15 @@ from typing import Any
 
 from jaxbandits_kernels.fused import analysis
 from jaxbandits_kernels.fused.arrays import (
-    REGISTER_LIMIT,
     Buffer,
     EagerArray,
     Operand,
     Storage,
     add_readers,
     constants,
+    copy_to_memory,
     elements,
+    storages_of,
     stored_if_lazy,
 )
 from jaxbandits_kernels.fused.ir import POINTER, Code, NotFusable, Value
@@ -55,6 +56,19 @@ def lazy_rule(*primitives: str) -> Callable[[Rule], Rule]:
     return _registering(_LAZY_RULES, primitives)
 
 
+def _copy_small_readers(live: dict[Node, Operand], written: Node) -> None:
+    """Copy the rows of a table that are still needed, so that the table itself can be updated in place."""
+    table = live[written]
+    if not isinstance(table, Buffer) or not table.storage.writable:
+        return
+    readers = [node for node in live if node is not written and table.storage in storages_of(live[node])]
+    if len(readers) + 1 == table.storage.readers and 2 * sum(node.size for node in readers) <= table.size:
+        for node in readers:
+            add_readers(live[node], -1)
+            live[node] = copy_to_memory(live[node])
+            add_readers(live[node], 1)
+
+
 class Interpreter:
     def __init__(self, code: Code) -> None:
         self.code = code
@@ -65,7 +79,7 @@ class Interpreter:
 
     def _constant(self, node: Node) -> EagerArray:
         assert node.constant is not None
-        if node.constant.size <= REGISTER_LIMIT:
+        if node.constant.size <= self.code.register_limit:
             return constants(self.code, node.constant)
         self.tables.append(node)
         pointer = self.argument("%tables", len(self.tables) - 1)
@@ -125,6 +139,9 @@ class Interpreter:
         bind(program.inputs, list(map(stored_if_lazy, inputs)))
         for step in program.steps:
             self.targets = targets
+            for node in analysis.overwritten_inputs(step):
+                if last_use[node] is step and node in live:
+                    _copy_small_readers(live, node)
             results = self._emit(step, look_up(step.inputs, step))
             bind(step.outputs, results if isinstance(results, list) else [results])
         return look_up(program.outputs, None)

@@ -31,6 +31,10 @@ POINTER = np.dtype("O")
 # Keeps compilation to seconds. Code grows with the size of the arrays that a round computes on.
 MAX_INSTRUCTIONS = 40_000
 _MAX_EXPRESSIONS = 5 * MAX_INSTRUCTIONS
+# Arrays with more elements than this cross loop boundaries in memory, not in registers.
+_REGISTER_LIMIT = 16
+# One run loops over shorter arrays too, since only loops use its vector lanes.
+ONE_RUN_REGISTER_LIMIT = 4
 
 _TYPE_NAMES = {BOOL: "i1", FLOAT32: "float", FLOAT64: "double", POINTER: "ptr"} | {
     np.dtype(f"{kind}{size}"): f"i{8 * size}" for kind in "iu" for size in (1, 2, 4, 8)
@@ -244,6 +248,10 @@ class Code:
     @property
     def plays_one_run(self) -> bool:
         return self.register_bits > 0
+
+    @property
+    def register_limit(self) -> int:
+        return ONE_RUN_REGISTER_LIMIT if self.plays_one_run else _REGISTER_LIMIT
 
     @property
     def has_lanes(self) -> bool:

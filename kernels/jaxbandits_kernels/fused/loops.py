@@ -70,6 +70,15 @@ def flat_offset(code: Code, shape: Sequence[int], index: Index) -> Value:
     return offset
 
 
+def merged_index(outer: Index, inner: Index, axes: Sequence[int]) -> Index:
+    """The index that is `inner` along `axes`, and `outer` along the rest."""
+    reduced = dict(zip(axes, inner, strict=True))
+    others = iter(outer)
+    return tuple(
+        reduced[axis] if axis in reduced else next(others) for axis in range(len(outer) + len(inner))
+    )
+
+
 def cost_per_element(
     code: Code, shape: Sequence[int], axis: int, lanes: int, compute: Callable[[Index], Sequence[Value]]
 ) -> float:

@@ -1,6 +1,6 @@
 """A jaxpr as a flat list of steps: calls inlined, composite primitives expanded, dead steps dropped.
 
-What differs between JAX versions is read here and in `expansions.py`, and nowhere else.
+What differs between JAX versions is read here and in `expansions/`, and nowhere else.
 """
 
 from __future__ import annotations
@@ -18,12 +18,13 @@ import numpy as np
 from jax.extend.core import Literal
 
 from jaxbandits_kernels.fused.expansions import expansion
-from jaxbandits_kernels.fused.ir import UINT64, NotFusable, scalar_type
+from jaxbandits_kernels.fused.ir import ONE_RUN_REGISTER_LIMIT, UINT64, NotFusable, scalar_type
 from jaxbandits_kernels.solvers.numerics import runs_are_lanes
 
 _IDENTITIES = {"copy", "stop_gradient", "optimization_barrier", "random_clone", "name", "device_put"}
+# These may be loops, so a repeat of one would not be shared later, as scalar work is.
+_COSTLY = {"reduce_sum", "dot_general", "lu", "cholesky", "eigh", "sort"}
 _INNER_PROGRAMS = {"cond": ("branches",), "while": ("cond", "body"), "scan": ("body",)}
-_SHORT_VECTOR = 16
 _LONG_VECTOR = 16
 _LONG_SIDE = 32
 
@@ -78,6 +79,8 @@ class Step:
     inputs: list[Node]
     outputs: list[Node]
     params: dict[str, Any]
+    # Whether its loops may fill the vector lanes with elements.
+    is_for_one_run: bool = False
 
 
 @dataclass(eq=False)
@@ -111,7 +114,7 @@ def working_arrays(program: Program) -> Iterator[Node]:
     return (node for step in all_steps(program) for node in step.outputs if node not in stacked)
 
 
-def _marked(program: Program, prefers_loop: Callable[[Node], bool]) -> Program:
+def _marked(program: Program, prefers_loop: Callable[[Node], bool], is_for_one_run: bool = False) -> Program:
     """A copy of the program, with the arrays marked that are better looped over than unrolled."""
 
     @cache
@@ -120,8 +123,14 @@ def _marked(program: Program, prefers_loop: Callable[[Node], bool]) -> Program:
 
     def copy_step(step: Step) -> Step:
         inner = {name: step.params[name] for name in _INNER_PROGRAMS.get(step.primitive, ())}
-        params = step.params | jax.tree.map(lambda each: _marked(each, prefers_loop), inner)
-        return Step(step.primitive, list(map(copy, step.inputs)), list(map(copy, step.outputs)), params)
+        params = step.params | jax.tree.map(lambda each: _marked(each, prefers_loop, is_for_one_run), inner)
+        return Step(
+            step.primitive,
+            list(map(copy, step.inputs)),
+            list(map(copy, step.outputs)),
+            params,
+            is_for_one_run,
+        )
 
     steps = list(map(copy_step, program.steps))
     return Program(list(map(copy, program.inputs)), steps, list(map(copy, program.outputs)))
@@ -157,7 +166,7 @@ class Traced:
     @cached_property
     def one_run_program(self) -> Program:
         """The same steps, for a kernel in which only loops use the vector lanes."""
-        return _marked(self.program, lambda node: node.size > _SHORT_VECTOR)
+        return _marked(self.program, lambda node: node.size > ONE_RUN_REGISTER_LIMIT, is_for_one_run=True)
 
     def most_tiles(self, width: int) -> int:
         """The most tiles that one call can play, since offsets have 32 bits."""
@@ -191,28 +200,62 @@ def live_steps(steps: Sequence[Step], outputs: Sequence[Node]) -> list[Step]:
     live = []
     for step in reversed(steps):
         if needed.intersection(step.outputs):
+            if step.primitive in ("scan", "while") and not needed.issuperset(step.outputs):
+                step = _without_unread_outputs(step, [node in needed for node in step.outputs])
             needed.update(step.inputs)
-            live.append(_without_unread_outputs(step, needed) if step.primitive == "scan" else step)
+            live.append(step)
     return live[::-1]
 
 
-def _without_unread_outputs(scan: Step, needed: set[Node]) -> Step:
-    """`scan` without the stacked outputs that nothing reads."""
-    body = scan.params["body"]
-    carried = scan.params["num_carry"]
-    is_read = [position < carried or node in needed for position, node in enumerate(scan.outputs)]
-    if all(is_read):
-        return scan
-    outputs = list(itertools.compress(scan.outputs, is_read))
-    results = list(itertools.compress(body.outputs, is_read))
-    body = Program(body.inputs, live_steps(body.steps, results), results)
-    return Step("scan", scan.inputs, outputs, scan.params | {"body": body})
+def _without_unread_outputs(loop: Step, is_read: list[bool]) -> Step:
+    """`loop` without the carries and stacked outputs on which nothing depends."""
+    params = dict(loop.params)
+    body = params["body"]
+    is_scan = loop.primitive == "scan"
+    first = params["num_consts" if is_scan else "body_nconsts"]
+    carries = body.inputs[first:][: params["num_carry"] if is_scan else None]
+    if not is_scan:
+        test = params["cond"]
+        tested = _nodes_read(test.steps, test.outputs)
+        is_read = [
+            read or node in tested for read, node in zip(is_read, test.inputs[-len(carries) :], strict=True)
+        ]
+    while True:
+        results = list(itertools.compress(body.outputs, is_read))
+        steps = live_steps(body.steps, results)
+        read = _nodes_read(steps, results)
+        missing = [
+            position for position, node in enumerate(carries) if node in read and not is_read[position]
+        ]
+        if not missing:
+            break
+        for position in missing:
+            is_read[position] = True
+    keeps_carry = is_read[: len(carries)]
+
+    def without_carries(inputs: list[Node], start: int) -> list[Node]:
+        stop = start + len(carries)
+        return [*inputs[:start], *itertools.compress(inputs[start:stop], keeps_carry), *inputs[stop:]]
+
+    params["body"] = Program(without_carries(body.inputs, first), steps, results)
+    if is_scan:
+        params["num_carry"] = sum(keeps_carry)
+    else:
+        params["cond"] = replace(test, inputs=without_carries(test.inputs, params["cond_nconsts"]))
+    inputs = without_carries(loop.inputs, first + params.get("cond_nconsts", 0))
+    return replace(
+        loop, inputs=inputs, outputs=list(itertools.compress(loop.outputs, is_read)), params=params
+    )
+
+
+def _nodes_read(steps: Sequence[Step], outputs: Sequence[Node]) -> set[Node]:
+    return {*outputs, *(node for step in steps for node in step.inputs)}
 
 
 def _inline(
-    closed_jaxpr: Any, inputs: Sequence[Node], steps: list[Step], sums: dict[Any, list[Node]]
+    closed_jaxpr: Any, inputs: Sequence[Node], steps: list[Step], known: dict[Any, list[Node]]
 ) -> list[Node]:
-    """Append the jaxpr's steps to `steps`, and return its outputs. `sums` holds the sums computed so far."""
+    """Append the jaxpr's steps to `steps`, and return its outputs. `known` has the costly results so far."""
     jaxpr = getattr(closed_jaxpr, "jaxpr", closed_jaxpr)
     nodes = dict(zip(jaxpr.invars, inputs, strict=True))
     for var, value in zip(jaxpr.constvars, getattr(closed_jaxpr, "consts", ()), strict=True):
@@ -222,23 +265,31 @@ def _inline(
         return Node.of_constant(atom.val, atom.aval) if isinstance(atom, Literal) else nodes[atom]
 
     for equation in jaxpr.eqns:
+        if _is_integer_tangent(equation):
+            continue
+        name = equation.primitive.name
         operands = [node_of(atom) for atom in equation.invars]
-        # A large sum is a loop, so a repeat of it would not be shared later, as scalar work is.
-        key = (*operands, equation.params["axes"]) if equation.primitive.name == "reduce_sum" else None
-        body = expansion(equation)
-        if body is not None:
-            results = _inline(body, operands, steps, sums)
+        key = (name, *operands, *equation.params.items()) if name in _COSTLY else None
+        if key in known:
+            results = known[key]
+        elif (body := expansion(equation)) is not None:
+            results = _inline(body, operands, steps, known)
         elif _changes_nothing(equation):
             results = operands
-        elif key in sums:
-            results = sums[key]
         else:
             results = [Node.like(var.aval) for var in equation.outvars]
-            steps.append(Step(equation.primitive.name, operands, results, _parameters(equation)))
-            if key is not None:
-                sums[key] = results
+            steps.append(Step(name, operands, results, _parameters(equation)))
+        if key is not None:
+            known[key] = results
         nodes.update(zip(equation.outvars, results, strict=True))
     return [node_of(atom) for atom in jaxpr.outvars]
+
+
+def _is_integer_tangent(equation: Any) -> bool:
+    """JAX makes these in forward mode. They hold nothing, and nothing reads them."""
+    return (
+        equation.primitive.name == "broadcast_in_dim" and equation.outvars[0].aval.dtype == jax.dtypes.float0
+    )
 
 
 def _changes_nothing(equation: Any) -> bool:

@@ -39,8 +39,6 @@ def gpu_program(traced: Traced, width: int) -> GpuProgram:
 def kernel_module(translation: Translation) -> str:
     """The LLVM text of a `GpuProgram`."""
     counts = {"arguments": translation.arguments, "tables": len(translation.tables)}
-    if translation.library_calls:
-        raise NotFusable(f"the GPU kernel has no {', '.join(translation.library_calls)}")
     if sum(counts.values()) > _MAX_ARRAYS:
         raise NotFusable(f"a GPU kernel takes at most {_MAX_ARRAYS} arrays")
     pointers = [(array, place) for array, count in counts.items() for place in range(count)]

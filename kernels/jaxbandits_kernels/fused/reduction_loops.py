@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from jaxbandits_kernels.fused import arithmetic, loops
 from jaxbandits_kernels.fused.arrays import Buffer, Indexable
 from jaxbandits_kernels.fused.ir import Code, Value, Variable, select
-from jaxbandits_kernels.fused.loops import Index, VectorAxis, flat_offset
+from jaxbandits_kernels.fused.loops import Index, VectorAxis, flat_offset, merged_index
 
 # The terms of a shorter row are always taken one at a time.
 SHORTEST_VECTOR_ROW = 4
@@ -55,15 +55,6 @@ def by_halves(combine: Callable[[Any, Any], Any], parts: Sequence[Any]) -> Any:
         half = len(parts) // 2
         parts = list(map(combine, parts[:half], parts[half:]))
     return parts[0]
-
-
-def merged_index(outer: Index, inner: Index, axes: Sequence[int]) -> Index:
-    """The index that is `inner` along `axes`, and `outer` along the rest."""
-    reduced = dict(zip(axes, inner, strict=True))
-    others = iter(outer)
-    return tuple(
-        reduced[axis] if axis in reduced else next(others) for axis in range(len(outer) + len(inner))
-    )
 
 
 class _InRegisters:

@@ -7,7 +7,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 import jaxbandits_kernels.fused.rules  # noqa: F401
-from jaxbandits_kernels.fused.arrays import REGISTER_LIMIT, Buffer, EagerArray, Storage, elements
+from jaxbandits_kernels.fused.arrays import Buffer, EagerArray, Storage, elements
 from jaxbandits_kernels.fused.interpreter import Interpreter
 from jaxbandits_kernels.fused.ir import INT32, Code, Value
 from jaxbandits_kernels.fused.program import Node, Traced
@@ -36,7 +36,6 @@ class Translation:
     tables: list[np.ndarray]
     scratch_bytes: int
     width: int
-    library_calls: list[str]
 
 
 def translate(traced: Traced, width: int, on_gpu: bool = False, register_bits: int = 128) -> Translation:
@@ -59,9 +58,9 @@ def translate(traced: Traced, width: int, on_gpu: bool = False, register_bits: i
         return replace(buffer.view(first, node.shape), varying=code.has_lanes, stride=width)
 
     def load_if_small(buffer: Buffer) -> EagerArray:
-        # A single lane can leave in memory an array that it only reads, which frees its registers.
-        is_table = code.width == 1 and buffer.size > 1
-        return buffer if is_table or buffer.size > REGISTER_LIMIT else elements(buffer)
+        # A GPU thread can leave in memory an array that it only reads, which frees its registers.
+        is_table = on_gpu and buffer.size > 1
+        return buffer if is_table or buffer.size > code.register_limit else elements(buffer)
 
     buffers = [argument(*pair) for pair in enumerate([*program.inputs, *program.outputs])]
     inputs = list(map(load_if_small, buffers[: len(program.inputs)]))
@@ -69,13 +68,9 @@ def translate(traced: Traced, width: int, on_gpu: bool = False, register_bits: i
         buffer.assign(result)
 
     header = f"define internal void @tile({PARAMETERS}, i32 %tile, i32 %lane) alwaysinline nounwind {{"
-    body = code.text()
-    text = "\n".join([*code.declarations.values(), header, body, "ret void", "}"])
+    text = "\n".join([*code.declarations.values(), header, code.text(), "ret void", "}"])
     tables = [np.ascontiguousarray(node.constant) for node in interpreter.tables]
-    library_calls = [
-        name for name in code.declarations if not name.startswith("llvm.") and f"@{name}(" in body
-    ]
-    return Translation(text, len(buffers), tables, code.scratch_bytes, width, library_calls)
+    return Translation(text, len(buffers), tables, code.scratch_bytes, width)
 
 
 def optimised(text: str, machine: Any) -> Any:

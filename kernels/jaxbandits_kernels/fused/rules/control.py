@@ -9,7 +9,6 @@ import numpy as np
 
 from jaxbandits_kernels.fused import analysis
 from jaxbandits_kernels.fused.arrays import (
-    REGISTER_LIMIT,
     Buffer,
     EagerArray,
     LazyArray,
@@ -29,8 +28,8 @@ from jaxbandits_kernels.fused.ir import INT32, Code, Value, Variable, select
 from jaxbandits_kernels.fused.program import Node, Program, Step
 
 
-def _lives_in_memory(array: Node | EagerArray) -> bool:
-    return array.size > REGISTER_LIMIT
+def _lives_in_memory(code: Code, array: Node | EagerArray) -> bool:
+    return array.size > code.register_limit
 
 
 def _reusable_buffers(nodes: Sequence[Node], spare: Sequence[EagerArray]) -> dict[int, Buffer]:
@@ -87,7 +86,7 @@ class _Slots:
         self.slots: list[EagerArray] = []
         reused = _reusable_buffers(nodes, spare)
         for position, (node, varies) in enumerate(zip(nodes, varying, strict=True)):
-            if _lives_in_memory(node):
+            if _lives_in_memory(code, node):
                 self.slots.append(reused.get(position) or Buffer.allocate(code, node.shape, node.dtype))
             else:
                 variables = (Variable(code, node.dtype, varies) for _ in range(node.size))
@@ -122,10 +121,14 @@ def _may_vary(program: Program, varying_inputs: Sequence[bool]) -> list[bool]:
 
 
 def _varying_carry(
-    body: Program, fixed: Sequence[EagerArray], carry: Sequence[EagerArray], sequences: Sequence[EagerArray]
+    code: Code,
+    body: Program,
+    fixed: Sequence[EagerArray],
+    carry: Sequence[EagerArray],
+    sequences: Sequence[EagerArray],
 ) -> list[bool]:
     """Which carried arrays ever differ between lanes. A loop counter does not, and stays a scalar."""
-    flags = [_lives_in_memory(array) or is_varying(array) for array in carry]
+    flags = [_lives_in_memory(code, array) or is_varying(array) for array in carry]
     while True:
         outputs = _may_vary(body, [*map(is_varying, fixed), *flags, *map(is_varying, sequences)])
         grown = [old or new for old, new in zip(flags, outputs, strict=False)]
@@ -134,9 +137,9 @@ def _varying_carry(
         flags = grown
 
 
-def _loop_constants(arrays: Sequence[EagerArray]) -> list[EagerArray]:
+def _loop_constants(code: Code, arrays: Sequence[EagerArray]) -> list[EagerArray]:
     """Put the large arrays in memory once, before the loop, rather than each time it indexes them."""
-    return [in_memory(array) if _lives_in_memory(array) else array for array in arrays]
+    return [in_memory(array) if _lives_in_memory(code, array) else array for array in arrays]
 
 
 @rule("while", takes_buffers=True)
@@ -148,24 +151,24 @@ def _while(interpreter: Interpreter, step: Step, *operands: Any) -> list[EagerAr
     test_count = step.params["cond_nconsts"]
     count = test_count + step.params["body_nconsts"]
     # A rare step's constants go to memory only when it runs.
-    fixed = operands[:count] if analysis.is_rare(step) else _loop_constants(operands[:count])
+    fixed = operands[:count] if analysis.is_rare(step) else _loop_constants(code, operands[:count])
     for_test = fixed[:test_count]
     for_body = fixed[test_count:]
     start = list(map(stored_if_lazy, operands[count:]))
-    varying = _varying_carry(body, for_body, start, [])
+    varying = _varying_carry(code, body, for_body, start, [])
     (diverges,) = _may_vary(test, [*map(is_varying, for_test), *varying])
     with protected(fixed):
         carry = _Slots(code, step.outputs, [varies or diverges for varies in varying], start)
         carry.set(start, code.mask, None)
         head = code.loop_head()
-        if code.width == 1:
+        if code.width == 1 and not code.plays_one_run:
             # Or LLVM would load whole tables before the loop, into registers that a GPU thread then lacks.
             code.effect('call void asm sideeffect "", "~{{memory}}"()')
         current = carry.get()
         with protected(current):
             running = elements(interpreter.run(test, [*for_test, *current])[0]).item()
         with code.branch(running, then_jump_to=head):
-            results = interpreter.run(body, [*_loop_constants(for_body), *current], current)
+            results = interpreter.run(body, [*_loop_constants(code, for_body), *current], current)
             carry.set(results, code.mask, running if running.varying else None)
     return carry.get()
 
@@ -202,7 +205,7 @@ def _scan(interpreter: Interpreter, step: Step, *operands: EagerArray) -> list[E
     if length <= (step.params["unroll"] or length):
         order = -1 if step.params["reverse"] else 1
         return _unrolled_scan(interpreter, body, operands[:count], start, sequences, range(length)[::order])
-    fixed = _loop_constants(operands[:count])
+    fixed = _loop_constants(code, operands[:count])
     inputs = [in_memory(xs) if xs.size else xs for xs in sequences]
     outputs = [Buffer.allocate(code, node.shape, node.dtype) for node in step.outputs[carried:]]
 
@@ -213,7 +216,7 @@ def _scan(interpreter: Interpreter, step: Step, *operands: EagerArray) -> list[E
         return pack([], shape)
 
     with protected([*fixed, *inputs]):
-        carry = _Slots(code, step.outputs[:carried], _varying_carry(body, fixed, start, inputs), start)
+        carry = _Slots(code, step.outputs[:carried], _varying_carry(code, body, fixed, start, inputs), start)
         carry.set(start, code.mask, None)
         with code.counted_loop(code.constant(length, INT32)) as trip:
             index = length - 1 - trip if step.params["reverse"] else trip

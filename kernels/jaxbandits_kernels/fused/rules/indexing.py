@@ -17,16 +17,19 @@ from jax.lax import GatherScatterMode
 
 from jaxbandits_kernels.fused import analysis, arithmetic
 from jaxbandits_kernels.fused.arrays import (
-    REGISTER_LIMIT,
     Buffer,
     EagerArray,
+    Indexable,
+    Operand,
+    as_indexable,
     copy_to_memory,
     elements,
     in_memory,
     pack,
     storages_of,
+    stored_if_lazy,
 )
-from jaxbandits_kernels.fused.interpreter import Interpreter, rule
+from jaxbandits_kernels.fused.interpreter import Interpreter, looped_rule, rule
 from jaxbandits_kernels.fused.ir import (
     BOOL,
     INT32,
@@ -38,6 +41,7 @@ from jaxbandits_kernels.fused.ir import (
     select,
     too_large,
 )
+from jaxbandits_kernels.fused.loops import Index, element_indices, every_index, flat_offset, merged_index
 from jaxbandits_kernels.fused.program import Step
 
 Combine = Callable[[Value, Value], Value]
@@ -68,6 +72,7 @@ class Window:
     ) -> None:
         if math.prod(shape) * code.width >= 2**31:
             raise NotFusable("an indexed array is too large for 32-bit offsets")
+        self.shape = tuple(shape)
         self.sizes = tuple(sizes)
         self.strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
         self.offset = code.constant(0, INT32)
@@ -85,7 +90,7 @@ class Window:
             else:
                 self._offsets_by_axis.append([int(clamped.constant) * stride])
         self._start_count = math.prod(map(len, self._offsets_by_axis))
-        self.has_few_starts = self._start_count <= REGISTER_LIMIT
+        self.has_few_starts = self._start_count <= code.register_limit
         spans = sum((size - 1) * stride for size, stride in zip(sizes, self.strides, strict=True))
         self.is_contiguous = spans + 1 == math.prod(sizes)
 
@@ -98,6 +103,10 @@ class Window:
         if math.prod(self.sizes) > MAX_INSTRUCTIONS:
             raise too_large()
         return [sum(map(operator.mul, index, self.strides)) for index in np.ndindex(self.sizes)]
+
+    def offset_of(self, index: Index) -> Value:
+        """Where the window's element `index` lies in the array."""
+        return self.offset + flat_offset(self.offset.code, self.shape, index)
 
     def is_row_of(self, table: EagerArray) -> bool:
         """Whether the window is a row of `table` that is better copied whole than gathered."""
@@ -118,9 +127,6 @@ class Window:
     def each_row(self, table: Buffer) -> Iterator[tuple[Buffer, Value | None]]:
         """A loop over the rows that the running lanes ask for, each with the lanes that do."""
         code = self.offset.code
-        if not self.offset.varying:
-            yield table.view(self.offset, self.sizes), code.mask
-            return
         pending = Variable(code, BOOL, True)
         pending.set(code.constant(True, BOOL) if code.mask is None else code.mask)
         head = code.loop_head()
@@ -142,6 +148,12 @@ class Window:
             return result
         if isinstance(source, Buffer) and not self.offset.varying and self.is_contiguous:
             return source.view(self.offset, self.sizes)
+        if isinstance(source, Buffer) and math.prod(self.sizes) > analysis.UNROLL_LIMIT:
+            result = Buffer.allocate(
+                self.offset.code, self.sizes, source.dtype, source.varying or self.offset.varying
+            )
+            result.fill(self.sizes, lambda index: source.load(self.offset_of(index)))
+            return result
         # Selecting among a few scalars beats the processor's gather; loading whole vectors does not.
         needs_gather = self.offset.varying and self.offset.code.width > 1
         if isinstance(source, Buffer) and (source.varying or not needs_gather or not self.has_few_starts):
@@ -174,6 +186,24 @@ class Window:
                 old = target.flat[offset + inner]
                 target.flat[offset + inner] = select(is_here, combine(old, update), old)
 
+    def write_in_loop(self, table: Buffer, update: Callable[[Index], Value], combine: Combine) -> None:
+        code = self.offset.code
+        if self.is_row_of(table):
+            with self.each_row(table) as (row, lanes):
+                row.fill(self.sizes, lambda index: combine(row.at(index), update(index)), lanes)
+            return
+        for index in element_indices(code, self.sizes, table.dtype, update):
+            offset = self.offset_of(index)
+            table.store(offset, combine(table.load(offset), update(index)), code.mask)
+
+
+def _table_and_updates(operand: Operand, updates: Operand) -> tuple[Buffer, Indexable]:
+    """A table that may be overwritten, and updates that do not read it."""
+    is_free = isinstance(operand, Buffer) and operand.is_free
+    table = operand if is_free else copy_to_memory(operand)
+    assert isinstance(table, Buffer)
+    return table, copy_to_memory(updates) if table.storage in storages_of(updates) else as_indexable(updates)
+
 
 def _readable(source: EagerArray, windows: Sequence[Window]) -> EagerArray:
     return source if all(window.has_few_starts for window in windows) else in_memory(source)
@@ -181,14 +211,14 @@ def _readable(source: EagerArray, windows: Sequence[Window]) -> EagerArray:
 
 def _writable(target: EagerArray, windows: Sequence[Window]) -> EagerArray:
     """`target` itself if nothing else reads it, otherwise a copy."""
-    if isinstance(target, Buffer) and target.size > REGISTER_LIMIT:
+    if isinstance(target, Buffer) and target.size > target.pointer.code.register_limit:
         return target if target.is_free else copy_to_memory(target)
     if all(window.has_few_starts for window in windows):
         return elements(target).copy()
     return copy_to_memory(target)
 
 
-def _scalars(indices: Sequence[EagerArray]) -> dict[int, Value]:
+def _scalars(indices: Sequence[Operand]) -> dict[int, Value]:
     return {axis: elements(index).item() for axis, index in enumerate(indices)}
 
 
@@ -213,21 +243,18 @@ def _dynamic_slice(
 
 
 @rule("dynamic_update_slice", takes_buffers=True)
+@looped_rule("dynamic_update_slice")
 def _dynamic_update(
-    interpreter: Interpreter, step: Step, operand: EagerArray, update: EagerArray, *starts: EagerArray
+    interpreter: Interpreter, step: Step, operand: Operand, update: Operand, *starts: Operand
 ) -> EagerArray:
+    operand = stored_if_lazy(operand)
     window = Window(interpreter.code, operand.shape, update.shape, _scalars(starts))
-    is_block = analysis.is_large(step.inputs[1]) and window.is_contiguous and not window.offset.varying
-    if (
-        isinstance(operand, Buffer)
-        and operand.size > REGISTER_LIMIT
-        and (is_block or window.is_row_of(operand))
-    ):
-        if operand.storage in storages_of(update):
-            update = copy_to_memory(update)
-        table = operand if operand.is_free else copy_to_memory(operand)
-        with window.each_row(table) as (row, lanes):
-            row.assign(update, lanes)
+    is_block = analysis.is_large(step.inputs[1]) and (
+        not window.offset.varying or update.size > analysis.UNROLL_LIMIT
+    )
+    if is_block or window.is_row_of(operand):
+        table, updates = _table_and_updates(operand, update)
+        window.write_in_loop(table, updates.at, _overwrite)
         return table
     values = elements(update)
     result = _writable(operand, [window])
@@ -278,17 +305,25 @@ def _gather(interpreter: Interpreter, step: Step, operand: EagerArray, indices: 
     return np.moveaxis(blocks, range(len(indices.shape) - 1, len(shape)), layout.offset_dims)
 
 
+def _scatter_layout(step: Step) -> tuple[list[int], list[int], dict[int, int]]:
+    """The sizes of a window, its axes that the updates have too, and `batch_axes` as in `_windows`."""
+    if step.primitive == "scatter" and step.params["update_jaxpr"] is not None:
+        raise NotFusable("a scatter with its own update function is not supported")
+    layout = step.params["dimension_numbers"]
+    operand, _, updates = step.inputs
+    batch_axes = dict(zip(layout.operand_batching_dims, layout.scatter_indices_batching_dims, strict=True))
+    collapsed = {*layout.inserted_window_dims, *batch_axes}
+    kept = [axis for axis in range(len(operand.shape)) if axis not in collapsed]
+    extents = {axis: updates.shape[own] for axis, own in zip(kept, layout.update_window_dims, strict=True)}
+    return [extents.get(axis, 1) for axis in range(len(operand.shape))], kept, batch_axes
+
+
 @rule(*_SCATTERS, takes_buffers=True)
 def _scatter(
     interpreter: Interpreter, step: Step, operand: EagerArray, indices: EagerArray, updates: EagerArray
 ) -> EagerArray:
-    if step.primitive == "scatter" and step.params["update_jaxpr"] is not None:
-        raise NotFusable("a scatter with its own update function is not supported")
     layout = step.params["dimension_numbers"]
-    batch_axes = dict(zip(layout.operand_batching_dims, layout.scatter_indices_batching_dims, strict=True))
-    extents = (updates.shape[axis] for axis in layout.update_window_dims)
-    collapsed = {*layout.inserted_window_dims, *batch_axes}
-    sizes = [1 if axis in collapsed else next(extents) for axis in range(len(operand.shape))]
+    sizes, _, batch_axes = _scatter_layout(step)
     windows = _windows(
         interpreter.code, operand.shape, sizes, indices, layout.scatter_dims_to_operand_dims, batch_axes
     )
@@ -299,3 +334,33 @@ def _scatter(
     for window, block in zip(windows, blocks.reshape(len(windows), math.prod(sizes)), strict=True):
         window.write(result, block, _SCATTERS[step.primitive], step.params["mode"] != GatherScatterMode.CLIP)
     return result
+
+
+@looped_rule(*_SCATTERS)
+def _scatter_in_loop(
+    interpreter: Interpreter, step: Step, operand: Operand, indices: Operand, updates: Operand
+) -> Buffer | None:
+    if not analysis.is_large(step.inputs[2]):
+        return None
+    code = interpreter.code
+    layout = step.params["dimension_numbers"]
+    sizes, kept, batch_axes = _scatter_layout(step)
+    vectors = (
+        copy_to_memory(indices) if storages_of(indices) & storages_of(operand) else as_indexable(indices)
+    )
+    table, source = _table_and_updates(operand, updates)
+    with every_index(code, vectors.shape[:-1]) as place:
+        axes = enumerate(layout.scatter_dims_to_operand_dims)
+        starts = {axis: vectors.at((*place, code.constant(entry, INT32))) for entry, axis in axes}
+        starts |= {axis: place[paired] for axis, paired in batch_axes.items()}
+        window = Window(code, table.shape, sizes, starts)
+
+        def update(index: Index) -> Value:
+            return source.at(
+                merged_index(place, tuple(index[axis] for axis in kept), layout.update_window_dims)
+            )
+
+        is_clipped = step.params["mode"] == GatherScatterMode.CLIP
+        with code.branch(code.constant(True, BOOL) if is_clipped else window.fits):
+            window.write_in_loop(table, update, _SCATTERS[step.primitive])
+    return table

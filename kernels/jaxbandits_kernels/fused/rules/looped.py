@@ -192,7 +192,7 @@ def _gather(interpreter: Interpreter, step: Step, operand: Operand, indices: Ope
         inner = tuple(
             code.constant(0, INT32) if axis in collapsed else next(offsets) for axis in range(len(sizes))
         )
-        value = table.load(window.offset + flat_offset(code, table.shape, inner))
+        value = table.load(window.offset_of(inner))
         fills = step.params["mode"] == GatherScatterMode.FILL_OR_DROP
         return select(window.fits, value, step.params["fill_value"]) if fills else value
 

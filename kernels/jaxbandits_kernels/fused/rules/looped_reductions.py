@@ -21,9 +21,9 @@ from jaxbandits_kernels.fused.arrays import (
 )
 from jaxbandits_kernels.fused.interpreter import Interpreter, lazy_rule, looped_rule
 from jaxbandits_kernels.fused.ir import INT32, Code, Value, select
-from jaxbandits_kernels.fused.loops import Index
+from jaxbandits_kernels.fused.loops import Index, merged_index
 from jaxbandits_kernels.fused.program import Step
-from jaxbandits_kernels.fused.reduction_loops import Accumulators, LoopNest, Output, Reduction, merged_index
+from jaxbandits_kernels.fused.reduction_loops import Accumulators, LoopNest, Output, Reduction
 from jaxbandits_kernels.fused.rules import elementwise, reductions
 from jaxbandits_kernels.fused.rules.looped import lazy_output
 
