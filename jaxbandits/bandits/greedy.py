@@ -6,7 +6,8 @@ from typing import NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.bandits.index import IndexPolicy, Summary
+from jaxbandits.bandits.index import IndexPolicy, Summary, infinite_if_new
+from jaxbandits.bandits.lead import best_arm
 from jaxbandits.bandits.rates import log_horizon
 from jaxbandits.core.checks import NON_NEGATIVE, UNIT, FieldRange, Interval, is_traced
 from jaxbandits.core.learner import BanditLearner, Decision
@@ -15,7 +16,7 @@ from jaxbandits.core.problem import Problem
 from jaxbandits.core.units import Signal
 from jaxbandits_kernels.solvers.numerics import KahanSum, either, put, rarely, take
 from jaxbandits_kernels.solvers.samplers import random_argmax, uniform
-from jaxbandits_kernels.solvers.subsets import Subset, largest_at
+from jaxbandits_kernels.solvers.subsets import Subset
 from jaxbandits_kernels.solvers.weighted_sampler import any_at
 
 
@@ -95,10 +96,18 @@ class EpsilonGreedy(IndexPolicy):
         return Signal.RAW_REWARDS
 
     def terms(self, summary: Summary) -> Array:
-        return summary.means
+        return infinite_if_new(summary, summary.means)
 
     def index(self, summary: Summary, key: Array) -> Array:
         return summary.terms
+
+    @property
+    def _is_infinite_without_pulls(self) -> bool:
+        return self._inherits(EpsilonGreedy, "terms", "index")
+
+    @property
+    def _terms_are_indices(self) -> bool:
+        return self._inherits_all(EpsilonGreedy)
 
     def choose(self, summary: Summary, key: Array) -> Decision:
         means = self.indices(summary, key)
@@ -110,8 +119,11 @@ class EpsilonGreedy(IndexPolicy):
         probabilities = share / arms + (1 - share) / is_best.sum() * is_best
         # One draw decides whether to explore. Rescaled to [0, 1), it then chooses the arm.
         draw = uniform(key)
-        tie_break = jnp.clip((draw - share) / (1 - share), 0, 1 - jnp.finfo(draw.dtype).epsneg)
-        arm = jnp.where(draw < share, any_at(draw / share, arms), largest_at(lambda: tie_break, means))
+
+        def tie_break() -> Array:
+            return jnp.clip((draw - share) / (1 - share), 0, 1 - jnp.finfo(draw.dtype).epsneg)
+
+        arm = jnp.where(draw < share, any_at(draw / share, arms), best_arm(tie_break, means, summary.lead))
         return Decision(arm, {"probabilities": probabilities})
 
 

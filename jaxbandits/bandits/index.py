@@ -9,11 +9,12 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxbandits.bandits.lead import Lead, best_arm
 from jaxbandits.core.learner import BanditLearner, Decision
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.units import Signal
 from jaxbandits_kernels.solvers.numerics import KahanSum, at_least, put, take
-from jaxbandits_kernels.solvers.samplers import random_argmax
+from jaxbandits_kernels.solvers.samplers import uniform
 
 
 class Summary(NamedTuple):
@@ -30,6 +31,7 @@ class Summary(NamedTuple):
     squares: Array | None
     # What the policy's method `terms` computed from the fields above.
     terms: Any = None
+    lead: Lead | None = None
 
     @property
     def log_rounds(self) -> Array:
@@ -99,10 +101,17 @@ def mean_and_width(summary: Summary) -> tuple[Array, Array]:
     return summary.means, jax.lax.rsqrt(summary.pulls)
 
 
+def infinite_if_new(summary: Summary, values: Array) -> Array:
+    """`values`, but infinite for the arms not yet pulled."""
+    return jnp.where(summary.pulls == 0, jnp.inf, values)
+
+
 class IndexState(NamedTuple):
     rounds: Array
     # Users' subclasses read it by this name.
     tally: ArmStatistics
+    # Only for a policy whose terms are its indices.
+    lead: Lead | None = None
 
 
 class IndexPolicy(BanditLearner):
@@ -136,6 +145,11 @@ class IndexPolicy(BanditLearner):
         """
         return None
 
+    @property
+    def _terms_are_indices(self) -> bool:
+        """If so, no index changes without a pull, and the state keeps track of the lead."""
+        return False
+
     def terms_after(self, rounds: ArrayLike) -> Terms:
         """What computes the terms that are to be kept after this many rounds."""
         return self.terms
@@ -149,16 +163,26 @@ class IndexPolicy(BanditLearner):
 
     def indices(self, summary: Summary, key: Array) -> Array:
         """`index`, but infinite for the arms not yet pulled."""
-        return jnp.where(summary.pulls == 0, jnp.inf, self.index(summary, key))
+        indices = self.index(summary, key)
+        return indices if self._is_infinite_without_pulls else infinite_if_new(summary, indices)
+
+    @property
+    def _is_infinite_without_pulls(self) -> bool:
+        """Whether `terms` see to it that `index` is, so that a round need not read the pulls."""
+        return False
 
     def choose(self, summary: Summary, key: Array) -> Decision:
         # An index that draws nothing never computes its key. The tie-break reads block 0 of `key`.
         indices = self.indices(summary, jax.random.fold_in(key, 1))
-        return Decision(random_argmax(key, indices), {"indices": indices})
+        return Decision(best_arm(lambda: uniform(key), indices, summary.lead), {"indices": indices})
 
     def _inherits(self, owner: type, *methods: str) -> bool:
         """Whether these methods are still those of `owner`, so that a shortcut may rely on what they do."""
         return all(getattr(type(self), name) is getattr(owner, name) for name in methods)
+
+    def _inherits_all(self, owner: type) -> bool:
+        """Whether nothing but `owner`'s own methods keep the record and choose from it."""
+        return self._inherits(owner, "terms", "index", "indices", "choose", "init", "act", "update")
 
     def counted(self, reward: Array, key: Array) -> Array:
         """The value that the statistics record for this reward."""
@@ -168,16 +192,21 @@ class IndexPolicy(BanditLearner):
         return ArmStatistics.empty(problem.actions, self.terms_after(0), self.needs_variances)
 
     def init(self, problem: Problem, key: Array) -> Any:
-        return IndexState(jnp.int32(0), self.empty_statistics(problem))
+        statistics = self.empty_statistics(problem)
+        lead = Lead.of(0, statistics.terms) if self._terms_are_indices else None
+        return IndexState(jnp.int32(0), statistics, lead)
 
     def act(self, state: Any, context: None, key: Array) -> Decision:
-        return self.choose(state.tally.summary(state.rounds), key)
+        return self.choose(state.tally.summary(state.rounds)._replace(lead=state.lead), key)
 
     def update(self, state: Any, decision: Decision, feedback: Array, key: Array) -> Any:
         reward = self.counted(feedback, key)
-        statistics, _ = state.tally.record(decision.action, reward, self.terms_after(state.rounds))
+        statistics, pulled = state.tally.record(decision.action, reward, self.terms_after(state.rounds))
+        lead = (
+            None if state.lead is None else state.lead.after(decision.action, pulled.terms, statistics.terms)
+        )
         rounds = state.rounds + 1
-        return IndexState(rounds, self.aged(statistics, state.rounds, rounds))
+        return IndexState(rounds, self.aged(statistics, state.rounds, rounds), lead)
 
     def is_healthy(self, state: Any) -> Array:
         """An index that is NaN gives no valid arm, which the engine reports."""

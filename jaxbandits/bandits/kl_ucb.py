@@ -1,12 +1,13 @@
 """kl-UCB and IMED: index policies built on the Bernoulli divergence."""
 
 from functools import partial
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits.bandits.index import ArmStatistics, IndexPolicy, Summary, Terms
+from jaxbandits.bandits.index import ArmStatistics, IndexPolicy, Summary, Terms, infinite_if_new
 from jaxbandits.core.checks import NON_NEGATIVE
 from jaxbandits.core.learner import Decision
 from jaxbandits.core.module import real
@@ -61,22 +62,18 @@ class KLUCB(IndexPolicy):
         if isinstance(summary.terms, Cubic):
             exponents = summary.terms.at(self._threshold(summary))
         else:
-            exponents = jnp.where(summary.pulls == 0, jnp.inf, self._exponents(summary))
+            exponents = infinite_if_new(summary, self._exponents(summary))
         return decision._replace(action=random_argmax(key, exponents))
 
     def terms_after(self, rounds: ArrayLike) -> Terms:
-        return partial(self._series, _rounded(rounds)) if self._keeps_series else self.terms
+        # A subclass could ask for the bounds of another record, or at another time.
+        return partial(self._series, _rounded(rounds)) if self._inherits_all(KLUCB) else self.terms
 
     def aged(self, statistics: ArmStatistics, before: Array, after: Array) -> ArmStatistics:
-        if not self._keeps_series:
+        if not self._inherits_all(KLUCB):
             return statistics
         is_due = (_rounded(before) != _rounded(after)).any()
         return rarely(is_due, lambda old: old.with_terms(self.terms_after(after)), statistics)
-
-    @property
-    def _keeps_series(self) -> bool:
-        """A subclass could ask for the bounds of another record, or at another time."""
-        return self._inherits(KLUCB, "terms", "index", "indices", "choose", "init", "act", "update")
 
     def _threshold(self, summary: Summary) -> Array:
         threshold = self.scale * summary.log_rounds
@@ -94,7 +91,7 @@ class KLUCB(IndexPolicy):
         budget = threshold / at_least(summary.pulls, 1)
         series = kl_upper_series(summary.means, summary.shortfalls, budget)
         series = series.about(-1).stretched(at_least(threshold, _LEAST_THRESHOLD))
-        return series._replace(constant=jnp.where(summary.pulls == 0, jnp.inf, series.constant))
+        return series._replace(constant=infinite_if_new(summary, series.constant))
 
 
 def _rounded(rounds: ArrayLike) -> Array:
@@ -104,6 +101,16 @@ def _rounded(rounds: ArrayLike) -> Array:
     dropped = precision.nmant + 1 - _SIGNIFICANT_BITS[precision.bits]
     bits = rounds.view(f"int{precision.bits}") + (1 << (dropped - 1))
     return (bits & -(1 << dropped)).view(rounds.dtype)
+
+
+class _IMEDTerms(NamedTuple):
+    means: Array
+    shortfalls: Array
+    log_pulls: Array
+    successes: Array
+    failures: Array
+    # The logarithm of the record's likelihood under the arm's own mean.
+    likelihood: Array
 
 
 class IMED(IndexPolicy):
@@ -126,9 +133,27 @@ class IMED(IndexPolicy):
         Honda and Takemura (2015), Non-asymptotic analysis of a new bandit algorithm for semi-bounded rewards.
     """
 
-    def terms(self, summary: Summary) -> tuple[Array, Array, Array]:
-        return summary.means, summary.shortfalls, jnp.log(summary.pulls)
+    def terms(self, summary: Summary) -> _IMEDTerms:
+        successes = summary.pulls * summary.means
+        failures = summary.pulls * summary.shortfalls
+        log_pulls = jnp.log(summary.pulls)
+        likelihood = _log_likelihood(successes, failures, summary.means, summary.shortfalls)
+        return _IMEDTerms(summary.means, summary.shortfalls, log_pulls, successes, failures, likelihood)
 
     def index(self, summary: Summary, key: Array) -> Array:
-        means, shortfalls, log_pulls = summary.terms
-        return -summary.pulls * bernoulli_kl(means, means.max(), (shortfalls, shortfalls.min())) - log_pulls
+        terms = summary.terms
+        best = terms.means.max()
+        least = terms.shortfalls.min()
+        if best.dtype == jnp.float32:
+            divergences = summary.pulls * bernoulli_kl(terms.means, best, (terms.shortfalls, least))
+        else:
+            # This takes no logarithm for each arm, but cancels too many digits for float32.
+            divergences = terms.likelihood - _log_likelihood(terms.successes, terms.failures, best, least)
+        return -divergences - terms.log_pulls
+
+
+def _log_likelihood(successes: Array, failures: Array, mean: Array, shortfall: Array) -> Array:
+    def term(count: Array, probability: Array) -> Array:
+        return jnp.where(count > 0, count * jnp.log(at_least(probability, 0)), 0)
+
+    return term(successes, mean) + term(failures, shortfall)

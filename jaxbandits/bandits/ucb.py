@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits.bandits.index import IndexPolicy, IndexState, Summary, mean_and_width
+from jaxbandits.bandits.index import IndexPolicy, IndexState, Summary, infinite_if_new, mean_and_width
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE
 from jaxbandits.core.ignored import Ignored
 from jaxbandits.core.module import real
@@ -49,20 +49,17 @@ class UCB1(IndexPolicy):
         return Signal.REWARDS if self.sigma is None else Signal.RAW_REWARDS
 
     def terms(self, summary: Summary) -> tuple[Array, Array]:
-        """An arm not yet pulled has an infinite mean, so that a round need not read the pulls."""
         means, widths = mean_and_width(summary)
-        is_new = summary.pulls == 0
-        return jnp.where(is_new, jnp.inf, means), jnp.where(is_new, 0, widths)
+        return infinite_if_new(summary, means), jnp.where(summary.pulls == 0, 0, widths)
 
     def index(self, summary: Summary, key: Array) -> Array:
         means, widths = summary.terms
         scale = 1 if self.sigma is None else 2 * self.sigma
         return means + scale * jnp.sqrt(self.c * summary.log_rounds) * widths
 
-    def indices(self, summary: Summary, key: Array) -> Array:
-        if self._inherits(UCB1, "terms", "index"):
-            return self.index(summary, key)
-        return super().indices(summary, key)
+    @property
+    def _is_infinite_without_pulls(self) -> bool:
+        return self._inherits(UCB1, "terms", "index")
 
     def optimistic_value(self, state: IndexState, context: None) -> Array:
         """With `sigma` it is in the environment's units, and not capped."""
@@ -107,10 +104,18 @@ class MOSS(IndexPolicy):
         return self.with_defaults(fair_share=problem.horizon / problem.actions)
 
     def terms(self, summary: Summary) -> Array | None:
-        return None if self.anytime else self._bounds(summary, self.fair_share)
+        return None if self.anytime else infinite_if_new(summary, self._bounds(summary, self.fair_share))
 
     def index(self, summary: Summary, key: Array) -> Array:
         return self._bounds(summary, summary.rounds / len(summary.pulls)) if self.anytime else summary.terms
+
+    @property
+    def _is_infinite_without_pulls(self) -> bool:
+        return not self.anytime and self._inherits(MOSS, "terms", "index")
+
+    @property
+    def _terms_are_indices(self) -> bool:
+        return not self.anytime and self._inherits_all(MOSS)
 
     def _bounds(self, summary: Summary, share: Array | float) -> Array:
         inverse = 1 / summary.pulls
@@ -147,9 +152,13 @@ class UCBV(IndexPolicy):
 
     def terms(self, summary: Summary) -> tuple[Array, Array, Array]:
         inverse = 1 / jnp.where(summary.pulls > 0, summary.pulls, 1)
-        return summary.means, jnp.sqrt(2 * summary.variances * inverse), inverse
+        return infinite_if_new(summary, summary.means), jnp.sqrt(2 * summary.variances * inverse), inverse
 
     def index(self, summary: Summary, key: Array) -> Array:
         means, spreads, inverse = summary.terms
         budget = self.zeta * summary.log_rounds
         return means + jnp.sqrt(budget) * spreads + 3 * self.c * budget * inverse
+
+    @property
+    def _is_infinite_without_pulls(self) -> bool:
+        return self._inherits(UCBV, "terms", "index")

@@ -14,8 +14,17 @@ from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, ExpertLearner
 from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Problem
+from jaxbandits.core.shortcut import shortcut_if
+from jaxbandits.experts.binary import are_binary, binary_factors
 from jaxbandits.settings.predictions import Predicting
-from jaxbandits_kernels.solvers.numerics import take
+from jaxbandits_kernels.solvers.numerics import rarely, take
+
+# Weights that are kept up by products are computed afresh this often, so rounding errors stay small.
+RENEWAL_PERIOD = 32
+# Also when their total falls below this, long before any that matters could underflow.
+_LEAST_TOTAL = 1e-6
+# Up to this rate, the factor of a loss of 1 is far from underflow.
+_LARGEST_SAFE_RATE = 10
 
 
 class HedgeState(NamedTuple):
@@ -23,6 +32,16 @@ class HedgeState(NamedTuple):
     # Each expert's cumulative loss above the leader's, which stays small where it matters.
     behind: Array
     memory: Any
+
+
+class ProductState(NamedTuple):
+    """The state of Hedge at one rate with no prediction, in which a round multiplies the weights."""
+
+    rounds: Array
+    # Each expert's cumulative loss above that of a recent leader.
+    behind: Array
+    weights: Array
+    total: Array
 
 
 class Hedge(Predicting, ExpertLearner):
@@ -56,19 +75,49 @@ class Hedge(Predicting, ExpertLearner):
         eta = math.sqrt(8 * math.log(problem.actions) / problem.horizon)
         return super().resolve(problem).with_defaults(eta=eta)
 
-    def init(self, problem: Problem, key: Array) -> HedgeState:
-        return HedgeState(jnp.int32(0), jnp.zeros(problem.actions), self.empty_memory(problem.actions))
+    def init(self, problem: Problem, key: Array) -> HedgeState | ProductState:
+        behind = jnp.zeros(problem.actions)
+        # A subclass's own `act` or `update` expects the losses alone.
+        is_inherited = type(self).act is Hedge.act and type(self).update is Hedge.update
+        if is_inherited and self.schedule is None and not self.predicts:
+            return ProductState(jnp.int32(0), behind, *self._weights_and_total(behind))
+        return HedgeState(jnp.int32(0), behind, self.empty_memory(problem.actions))
 
-    def act(self, state: HedgeState, context: Array | None, key: Array) -> Decision:
+    def act(self, state: HedgeState | ProductState, context: Array | None, key: Array) -> Decision:
+        if isinstance(state, ProductState):
+            return Decision(state.weights * (1 / state.total))
         rate = self.eta if self.schedule is None else self.eta * take(jnp.ravel(self.schedule), state.rounds)
         prediction = self.predict(state.memory, context)
         behind = state.behind if prediction is None else behind_leader(state.behind + prediction)
-        weights = jnp.exp(-rate * behind)
-        return Decision(normalised(weights if self.prior is None else self.prior * weights))
+        return Decision(normalised(self._weights(rate, behind)))
 
-    def update(self, state: HedgeState, decision: Decision, feedback: Array, key: Array) -> HedgeState:
-        behind = behind_leader(state.behind + feedback)
-        return HedgeState(state.rounds + 1, behind, self.remember(state.memory, feedback))
+    def update(
+        self, state: HedgeState | ProductState, decision: Decision, feedback: Array, key: Array
+    ) -> HedgeState | ProductState:
+        rounds = state.rounds + 1
+        behind = state.behind + feedback
+        if isinstance(state, HedgeState):
+            return HedgeState(rounds, behind_leader(behind), self.remember(state.memory, feedback))
+        # A loss between 0 and 1 counts as 1 here, so the total is never too large.
+        products = state.weights * binary_factors(self.eta, feedback)
+        total = products.sum()
+        is_due = (rounds % RENEWAL_PERIOD == 0) | (total < _LEAST_TOTAL)
+        behind = rarely(is_due, behind_leader, behind)
+        weights, total = shortcut_if(
+            are_binary(feedback) & ~is_due, (products, total), lambda _: self._weights_and_total(behind)
+        )
+        return ProductState(rounds, behind, weights, total)
+
+    def is_healthy(self, state: HedgeState | ProductState) -> Array:
+        return state.total > 0 if isinstance(state, ProductState) else super().is_healthy(state)
+
+    def _weights(self, rate: Array | float, behind: Array) -> Array:
+        weights = jnp.exp(-rate * behind)
+        return weights if self.prior is None else self.prior * weights
+
+    def _weights_and_total(self, behind: Array) -> tuple[Array, Array]:
+        weights = self._weights(self.eta, behind)
+        return weights, weights.sum()
 
 
 class OptimisticHedge(Hedge):
@@ -141,8 +190,17 @@ class FixedShare(ExpertLearner):
         return Decision(state)
 
     def update(self, state: Array, decision: Decision, feedback: Array, key: Array) -> Array:
-        weights = normalised(state * jnp.exp(-self.eta * behind_leader(feedback)))
+        factors = shortcut_if(
+            are_binary(feedback) & (self.eta < _LARGEST_SAFE_RATE),
+            binary_factors(self.eta, feedback),
+            lambda _: jnp.exp(-self.eta * behind_leader(feedback)),
+        )
+        weights = normalised(state * factors)
         return (1 - self.share) * weights + self.share / len(state)
+
+    def is_healthy(self, state: Array) -> Array:
+        """Normalising spreads a NaN to every weight."""
+        return ~jnp.isnan(state[0])
 
 
 def behind_leader(losses: Array) -> Array:

@@ -8,8 +8,13 @@ from jax import Array
 
 from jaxbandits.core.learner import Decision, ExpertLearner
 from jaxbandits.core.problem import Problem
+from jaxbandits.core.shortcut import shortcut_if
 from jaxbandits.core.units import Signal
+from jaxbandits.experts.binary import are_binary
 from jaxbandits.experts.hedge import behind_leader, normalised
+
+# What is left of the weight after a larger drop has lost digits.
+_LARGEST_DROP = 0.9
 
 
 class FollowTheLeader(ExpertLearner):
@@ -86,10 +91,22 @@ class AdaHedge(ExpertLearner):
         temperature = decision.info["temperature"]
         totals = state.behind + losses
         behind = behind_leader(totals)
-        # The change in the potential equals the mix loss, even where a weight has underflowed.
-        growth = _unnormalised(behind, temperature).sum() / decision.info["total"]
-        mix_loss = totals.min() - temperature * jnp.log(growth)
-        return AdaHedgeState(behind, state.gap + jnp.maximum(decision.action @ losses - mix_loss, 0))
+        loss = decision.action @ losses
+
+        def change_of_potential(_: Array) -> Array:
+            """It equals the mix loss, even where a weight has underflowed."""
+            growth = _unnormalised(behind, temperature).sum() / decision.info["total"]
+            return totals.min() - temperature * jnp.log(growth)
+
+        # The share of the weight that losses of 0 or 1 take away.
+        drop = -loss * jnp.expm1(-1 / temperature)
+        is_accurate = are_binary(losses) & (drop < _LARGEST_DROP)
+        mix_loss = shortcut_if(is_accurate, -temperature * jnp.log1p(-drop), change_of_potential)
+        return AdaHedgeState(behind, state.gap + jnp.maximum(loss - mix_loss, 0))
+
+    def is_healthy(self, state: AdaHedgeState) -> Array:
+        """A loss that is NaN reaches the gap."""
+        return ~jnp.isnan(state.gap)
 
 
 def _unnormalised(behind: Array, temperature: Array) -> Array:

@@ -11,8 +11,17 @@ from jaxbandits.core.learner import Decision, ExpertLearner
 from jaxbandits.core.module import real
 from jaxbandits.core.problem import Problem
 from jaxbandits.core.units import Signal
-from jaxbandits.experts.hedge import behind_leader, normalised
-from jaxbandits_kernels.solvers.numerics import at_least
+from jaxbandits.experts.hedge import RENEWAL_PERIOD, behind_leader, normalised
+from jaxbandits_kernels.solvers.numerics import at_least, rarely
+
+
+class ProdState(NamedTuple):
+    rounds: Array
+    # The weights of a recent round, and minus their logarithms, so that none underflows for good.
+    behind: Array
+    weights: Array
+    # The product of each expert's factors since that round.
+    growth: Array
 
 
 class Prod(ExpertLearner):
@@ -45,15 +54,24 @@ class Prod(ExpertLearner):
     def resolve(self, problem: Problem) -> Self:
         return self.with_defaults(eta=min(0.5, math.sqrt(math.log(problem.actions) / problem.horizon)))
 
-    def init(self, problem: Problem, key: Array) -> Array:
-        """The state is minus the logarithms of the weights, so that none underflows for good."""
-        return jnp.zeros(problem.actions)
+    def init(self, problem: Problem, key: Array) -> ProdState:
+        ones = jnp.ones(problem.actions)
+        return ProdState(jnp.int32(0), jnp.zeros(problem.actions), ones, ones)
 
-    def act(self, state: Array, context: Array | None, key: Array) -> Decision:
-        return Decision(normalised(jnp.exp(-state)))
+    def act(self, state: ProdState, context: Array | None, key: Array) -> Decision:
+        return Decision(normalised(state.weights * state.growth))
 
-    def update(self, state: Array, decision: Decision, feedback: Array, key: Array) -> Array:
-        return behind_leader(state - jnp.log1p(-self.eta * feedback))
+    def update(self, state: ProdState, decision: Decision, feedback: Array, key: Array) -> ProdState:
+        def renewed(old: ProdState) -> ProdState:
+            behind = behind_leader(old.behind - jnp.log(old.growth))
+            return ProdState(old.rounds, behind, jnp.exp(-behind), jnp.ones_like(behind))
+
+        state = state._replace(rounds=state.rounds + 1, growth=state.growth * (1 - self.eta * feedback))
+        return rarely(state.rounds % RENEWAL_PERIOD == 0, renewed, state)
+
+    def is_healthy(self, state: ProdState) -> Array:
+        """A weight that is NaN gives no valid play, which the engine reports."""
+        return jnp.array(True)
 
 
 class AdaptMLProdState(NamedTuple):

@@ -114,6 +114,19 @@ def test_indices_follow_the_paper(learner, index, weights, float64):
     assert (expected[np.arange(HORIZON), run.actions] >= expected.max(1) - 1e-7).all()
 
 
+@pytest.mark.parametrize("kind", [bandits.MOSS, bandits.EpsilonGreedy])
+@pytest.mark.parametrize("count", [5, pytest.param(40, marks=pytest.mark.slow)])
+def test_keeping_the_lead_changes_no_action(kind, count):
+    class Searching(kind):
+        def index(self, summary, key):
+            return super().index(summary, key)
+
+    env = envs.Bernoulli(rewards=np.linspace(0.45, 0.55, count))
+    keeping, searching = (history(each(), env, 3000) for each in (kind, Searching))
+    assert keeping.final_state.lead is not None and searching.final_state.lead is None
+    np.testing.assert_array_equal(keeping.actions, searching.actions)
+
+
 def test_the_divergence_is_right_at_the_edges(precision):
     p, q = np.meshgrid(*[np.array([0, 1e-6, 0.3, 0.3001, 0.9, 1], precision).astype(float)] * 2)
     np.testing.assert_allclose(bernoulli_kl(jnp.asarray(p), jnp.asarray(q)), literal.kl(p, q), 1e-5, 1e-7)

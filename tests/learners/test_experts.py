@@ -2,10 +2,12 @@ import jax
 import mpmath
 import numpy as np
 import pytest
+import scipy.special
 
 import jaxbandits as jb
 from jaxbandits import experts
 from jaxbandits.experts import Hedge
+from jaxbandits.experts.binary import binary_factors
 from jaxbandits.experts.squint import peak_and_area
 from tests.helpers import history, regrets
 from tests.learners import literal
@@ -19,6 +21,27 @@ def test_hedge_follows_the_paper(float64):
     expected = list(literal.hedge((LOSSES + 1) / 2, np.sqrt(8 * np.log(4) / 300)))
     np.testing.assert_allclose(history(Hedge(), TABLE, 300).actions, expected, rtol=1e-10)
     assert regrets(Hedge(), TABLE, 300) == pytest.approx((expected * LOSSES).sum() - LOSSES.sum(0).min())
+
+
+@pytest.mark.parametrize("eta", [0.1, 100])
+def test_hedge_on_mostly_binary_losses_follows_the_paper(eta, float64):
+    losses = np.random.default_rng(0).binomial(1, 0.5, (300, 4)).astype(float)
+    losses[150, 1] = 0.25
+    # At the large rate the second expert's weight underflows, and must come back when it takes the lead.
+    losses[:25] = [[0, 1, 1, 1]] * 10 + [[1, 0, 1, 1]] * 15
+    totals = losses.cumsum(0) - losses
+    run = history(Hedge(eta=eta), jb.envs.Table(losses=losses), 300)
+    np.testing.assert_allclose(run.actions, scipy.special.softmax(-eta * totals, 1), rtol=1e-10, atol=1e-250)
+
+
+def test_binary_factors_have_the_derivatives_of_an_exponential():
+    def derivatives(factors):
+        return jax.jit(jax.hessian(lambda inputs: factors(inputs[0], inputs[1:]).sum()))(
+            np.array([0.3, 0, 1])
+        )
+
+    expected = derivatives(lambda rate, losses: jax.numpy.exp(-rate * losses))
+    np.testing.assert_allclose(derivatives(binary_factors), expected, rtol=1e-6)
 
 
 def test_hedge_keeps_its_bound_against_an_adversary():

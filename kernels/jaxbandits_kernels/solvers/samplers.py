@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxbandits_kernels.solvers.arguments import as_vector, check_shape
 from jaxbandits_kernels.solvers.laws import BetaOdds, Gamma
 from jaxbandits_kernels.solvers.numerics import put, take
 from jaxbandits_kernels.solvers.subsets import largest_at
@@ -57,11 +58,13 @@ def categorical_from(fraction: ArrayLike, weights: Array) -> Array:
 
 def categorical(key: Array, weights: Array) -> Array:
     """Draw an index with probability proportional to `weights`; -1 if one is negative or not finite."""
-    return categorical_from(uniform(key), weights)
+    return categorical_from(uniform(key), as_vector("weights", weights))
 
 
 def random_argmax(key: Array, values: Array) -> Array:
     """The index of the largest value, uniformly at random among ties; -1 if a value is NaN."""
+    values = jnp.asarray(values)
+    check_shape("values", values, values.shape[-1:] or (1,))
     return largest_at(lambda: uniform(key), values)
 
 

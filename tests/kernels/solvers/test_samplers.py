@@ -74,6 +74,13 @@ def test_invalid_weights_give_no_arm(weights):
     assert jax.jit(samplers.categorical_from)(0.5, jnp.array(weights, float)) == -1
 
 
+@pytest.mark.parametrize("choose", [samplers.categorical, samplers.random_argmax])
+def test_a_list_is_a_vector_and_a_batch_is_refused(choose):
+    assert choose(jax.random.key(0), [0, 3, 0]) == 1
+    with pytest.raises(ValueError, match="For a batch"):
+        choose(jax.random.key(0), np.ones((2, 3)))
+
+
 def test_normal(precision):
     values = draws(lambda key: samplers.normal(key, (3,)))
     assert scipy.stats.kstest(values.ravel(), scipy.stats.norm.cdf).pvalue > SIGNIFICANCE
