@@ -41,6 +41,8 @@ def convert(x: Value, dtype: DTypeLike) -> Value:
         return select(is_nan(x), 0, whole)
     if x.constant is not None:
         return code.constant(x.constant, target)
+    if x.template.startswith("sext") and x.operands[0].dtype == target:
+        return x.operands[0]
     if source.kind == "f":
         return x.cast("fpext" if target.itemsize > source.itemsize else "fptrunc", target)
     if target.kind == "f" and source == BOOL:
@@ -48,7 +50,9 @@ def convert(x: Value, dtype: DTypeLike) -> Value:
     if target.kind == "f":
         return x.cast("sitofp" if source.kind == "i" else "uitofp", target)
     if source == BOOL or target.itemsize > source.itemsize:
-        return x.cast("sext" if source.kind == "i" else "zext", target)
+        widened = x.cast("sext" if source.kind == "i" else "zext", target)
+        widened.limits = x.limits if target.kind == "i" else None
+        return widened
     return x.cast("trunc", target) if target.itemsize < source.itemsize else x.bitcast(target)
 
 

@@ -29,7 +29,7 @@ from jaxbandits_kernels.fused.ir import (
     select,
     too_large,
 )
-from jaxbandits_kernels.fused.loops import Index, element_indices, flat_offset
+from jaxbandits_kernels.fused.loops import Index, any_index, element_indices, flat_offset, unwritten_work
 
 # For a tile. A GPU's limit keeps its offsets within 32 bits.
 _MAX_CPU_SCRATCH_BYTES = 2**26
@@ -44,6 +44,13 @@ def _require_scratch_fits(code: Code) -> None:
         raise NotFusable(
             f"{code.width * code.threads} runs need more than {limit >> 20:,} MiB of working memory"
         )
+
+
+def _origin(pointer: Value) -> Value:
+    """The start of the argument or the allocation into which `pointer` points."""
+    while pointer.operands:
+        pointer = pointer.operands[0]
+    return pointer
 
 
 @dataclass(eq=False)
@@ -169,6 +176,16 @@ class Buffer:
             code.effect(
                 f"{opcode} {value.type} {{0}}, ptr {{1}}, align {self._stored_dtype.itemsize}", value, address
             )
+
+    def is_read_elsewhere(self, element: Callable[[Index], Value]) -> bool:
+        """Whether `element(index)` reads the memory that holds this buffer, other than at `index` itself."""
+        code = self.pointer.code
+        index = any_index(code, self.shape)
+        with code.scope():
+            own_address = self._address(flat_offset(code, self.shape, index))
+            loads = (value for value in unwritten_work([element(index)]) if value.dtype != POINTER)
+            addresses = {operand for load in loads for operand in load.operands if operand.dtype == POINTER}
+        return any(_origin(address) is _origin(self.pointer) for address in addresses - {own_address})
 
     def assign(self, source: Operand, mask: Value | None = None) -> None:
         """Overwrite every element, in the lanes of `mask`."""

@@ -39,6 +39,8 @@ ONE_RUN_REGISTER_LIMIT = 4
 _TYPE_NAMES = {BOOL: "i1", FLOAT32: "float", FLOAT64: "double", POINTER: "ptr"} | {
     np.dtype(f"{kind}{size}"): f"i{8 * size}" for kind in "iu" for size in (1, 2, 4, 8)
 }
+# Their extremes over two ranges of operands lie at the ends of those ranges.
+_MONOTONE = {"add", "sub", "mul", "icmp slt", "icmp sle", "icmp sgt", "icmp sge"}
 
 
 class NotFusable(Exception):
@@ -64,6 +66,11 @@ def _cast(number: Any, dtype: DTypeLike) -> Any:
 _cast_integer: Callable[[int, Any], Any] = lru_cache(maxsize=4096)(_cast)
 
 
+def _within_int32(numbers: Sequence[int]) -> tuple[int, int] | None:
+    """The least and the greatest, unless one would overflow."""
+    return (min(numbers), max(numbers)) if max(map(abs, numbers)) < 2**31 else None
+
+
 def _binary(opcodes: dict[str, str], evaluate: Callable[[Any, Any], Any], reflected: bool = False) -> Any:
     """Make an operator method of `Value`.
 
@@ -84,8 +91,18 @@ def _binary(opcodes: dict[str, str], evaluate: Callable[[Any, Any], Any], reflec
                 return code.constant(evaluate(left.constant, right.constant), dtype)
         if opcode in ("add", "or", "xor") and 0 in (left.constant, right.constant):
             return right if left.constant == 0 else left
+        if opcode == "icmp eq" and left is right:
+            return code.constant(True, BOOL)
+        limits = None
+        if left.limits and right.limits and opcode in _MONOTONE:
+            corners = [evaluate(one, other) for one in left.limits for other in right.limits]
+            if dtype == BOOL and len(set(corners)) == 1:
+                return code.constant(corners[0], BOOL)
+            limits = _within_int32(corners) if dtype == INT32 else None
         left, right = code.align(left, right)
-        return code.pure(dtype, left.varying, f"{opcode} {left.type} {{0}}, {{1}}", left, right)
+        result = code.pure(dtype, left.varying, f"{opcode} {left.type} {{0}}, {{1}}", left, right)
+        result.limits = limits
+        return result
 
     return method
 
@@ -99,7 +116,18 @@ def _comparison(name: str) -> Any:
 class Value:
     """One element of an array, in every lane. Operators are the bare machine instructions."""
 
-    __slots__ = ("code", "constant", "dtype", "lanes", "name", "operands", "segment", "template", "varying")
+    __slots__ = (
+        "code",
+        "constant",
+        "dtype",
+        "lanes",
+        "limits",
+        "name",
+        "operands",
+        "segment",
+        "template",
+        "varying",
+    )
     __array_ufunc__ = None
 
     def __init__(self, code: Code, dtype: np.dtype, varying: bool, name: str | None = None) -> None:
@@ -110,6 +138,8 @@ class Value:
         # None until its instruction has been written.
         self.name = name
         self.constant: Any = None
+        # The range of an integer that comes from constants and loop counters. It spares an index its clamp.
+        self.limits: tuple[int, int] | None = None
         self.template = ""
         self.operands: tuple[Value, ...] = ()
         # The lines of code to which its instruction will be added.
@@ -286,6 +316,8 @@ class Code:
                 text = f"splat ({scalar_type(scalar.dtype)} {text})"
             self._constants[key] = Value(self, scalar.dtype, varying, text)
             self._constants[key].constant = scalar
+            if scalar.dtype.kind == "i":
+                self._constants[key].limits = int(scalar), int(scalar)
         return self._constants[key]
 
     def _integers(self, numbers: Iterable[int]) -> Value:
@@ -303,6 +335,10 @@ class Code:
             value = Progression(self, INT32, True)
             value.first = first
             value.step = step
+            if first.limits:
+                value.limits = _within_int32(
+                    [end + step * lane for end in first.limits for lane in (0, self.width - 1)]
+                )
             value.template = f"add {value.type} {{0}}, {{1}}"
             value.operands = self.splat(first), self._integers(step * lane for lane in range(self.width))
             value.segment = self._segments[-1]
@@ -462,6 +498,8 @@ class Code:
         head = self.loop_head()
         index = counter.get()
         with self.branch(index < trips, then_jump_to=head):
+            if trips.limits:
+                index.limits = 0, trips.limits[1] - 1
             yield index
             counter.set(index + 1)
 

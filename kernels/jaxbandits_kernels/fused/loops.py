@@ -1,6 +1,6 @@
 """Loops over the elements of arrays. In a kernel that plays one run, one axis may fill the vector lanes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
@@ -79,24 +79,37 @@ def merged_index(outer: Index, inner: Index, axes: Sequence[int]) -> Index:
     )
 
 
+def any_index(code: Code, shape: Sequence[int]) -> Index:
+    """An index at which to see what an element would take. Nothing computed from it may be emitted."""
+    return tuple(
+        Value(code, INT32, False, "%unused") if size > 1 else code.constant(0, INT32) for size in shape
+    )
+
+
+def unwritten_work(values: Iterable[Value]) -> set[Value]:
+    """The instructions that these values need, and that are not written yet."""
+    pending = list(values)
+    work: set[Value] = set()
+    while pending:
+        value = pending.pop()
+        if value.name is None and value not in work:
+            work.add(value)
+            pending += value.operands
+    return work
+
+
 def cost_per_element(
     code: Code, shape: Sequence[int], axis: int, lanes: int, compute: Callable[[Index], Sequence[Value]]
 ) -> float:
     """The instructions of `compute` for each element, with `lanes` of them along `axis`. Emits none."""
-    index = [Value(code, INT32, False, "%unused") for _ in shape]
+    index = list(any_index(code, shape))
     with code.lanes(lanes), code.scope():
         index[axis] = code.progression(index[axis])
-        pending = list(compute(tuple(index)))
-    counted: set[Value] = set()
-    while pending:
-        value = pending.pop()
-        if value.name is None and value not in counted:
-            counted.add(value)
-            pending += value.operands
+        work = unwritten_work(compute(tuple(index)))
     # Scalar integers are addresses, which cost little.
-    work = [value for value in counted if value.varying or value.template.startswith("load")]
-    gathers = sum("masked.gather" in value.template for value in work)
-    return (len(work) + gathers * lanes * LANE_COST) / lanes
+    counted = [value for value in work if value.varying or value.template.startswith("load")]
+    gathers = sum("masked.gather" in value.template for value in counted)
+    return (len(counted) + gathers * lanes * LANE_COST) / lanes
 
 
 def is_last_long_axis(shape: Sequence[int], axis: int) -> bool:

@@ -1,4 +1,4 @@
-"""A kernel of width 1 fills its lanes with elements. `assert_like_jax` compares its bits with a wide one's."""
+"""A kernel of width 1 fills its lanes with elements. `assert_like_jax` compares it with a wide one."""
 
 import jax
 import jax.numpy as jnp
@@ -87,6 +87,20 @@ def test_a_row_that_is_still_needed_does_not_make_a_copy_of_its_table():
     runs = normals(50, 100), np.int32([0, 7, 49])
     assert_like_jax(rounds, *runs, ulps=100, atol=1000, width=4)
     assert translate(trace(rounds, *runs), 1).scratch_bytes < 1.5 * runs[0][0].nbytes
+
+
+@pytest.mark.parametrize("is_own_element", [True, False])
+def test_a_row_is_overwritten_as_it_is_read_only_if_that_is_safe(is_own_element):
+    def rounds(table, arm):
+        def one_round(_, table):
+            row = table[arm]
+            return table.at[arm].set(row + (row if is_own_element else row.T))
+
+        return jax.lax.fori_loop(0, 3, one_round, table)
+
+    runs = normals(2, 20, 20), np.int32([0, 1, -1])
+    assert_like_jax(rounds, *runs, width=4)
+    assert (translate(trace(rounds, *runs), 1).scratch_bytes == runs[0][0].nbytes) == is_own_element
 
 
 def test_a_loop_drops_the_carries_that_nothing_reads():

@@ -19,7 +19,6 @@ from jaxbandits_kernels.fused import analysis, arithmetic
 from jaxbandits_kernels.fused.arrays import (
     Buffer,
     EagerArray,
-    Indexable,
     Operand,
     as_indexable,
     copy_to_memory,
@@ -187,7 +186,14 @@ class Window:
                 target.flat[offset + inner] = select(is_here, combine(old, update), old)
 
     def write_in_loop(self, table: Buffer, update: Callable[[Index], Value], combine: Combine) -> None:
+        """`update` may read the table. It may read the window itself without a copy, each element its own."""
         code = self.offset.code
+        is_view = self.is_contiguous and not self.offset.varying
+        # No array is a view from −1, so then every read of the table counts.
+        if table.view(self.offset if is_view else -1, self.sizes).is_read_elsewhere(update):
+            copy = Buffer.allocate(code, self.sizes, table.dtype)
+            copy.fill(self.sizes, update)
+            update = copy.at
         if self.is_row_of(table):
             with self.each_row(table) as (row, lanes):
                 row.fill(self.sizes, lambda index: combine(row.at(index), update(index)), lanes)
@@ -197,12 +203,8 @@ class Window:
             table.store(offset, combine(table.load(offset), update(index)), code.mask)
 
 
-def _table_and_updates(operand: Operand, updates: Operand) -> tuple[Buffer, Indexable]:
-    """A table that may be overwritten, and updates that do not read it."""
-    is_free = isinstance(operand, Buffer) and operand.is_free
-    table = operand if is_free else copy_to_memory(operand)
-    assert isinstance(table, Buffer)
-    return table, copy_to_memory(updates) if table.storage in storages_of(updates) else as_indexable(updates)
+def _free_buffer(array: Operand) -> Buffer:
+    return array if isinstance(array, Buffer) and array.is_free else copy_to_memory(array)
 
 
 def _readable(source: EagerArray, windows: Sequence[Window]) -> EagerArray:
@@ -253,8 +255,8 @@ def _dynamic_update(
         not window.offset.varying or update.size > analysis.UNROLL_LIMIT
     )
     if is_block or window.is_row_of(operand):
-        table, updates = _table_and_updates(operand, update)
-        window.write_in_loop(table, updates.at, _overwrite)
+        table = _free_buffer(operand)
+        window.write_in_loop(table, as_indexable(update).at, _overwrite)
         return table
     values = elements(update)
     result = _writable(operand, [window])
@@ -345,10 +347,15 @@ def _scatter_in_loop(
     code = interpreter.code
     layout = step.params["dimension_numbers"]
     sizes, kept, batch_axes = _scatter_layout(step)
-    vectors = (
-        copy_to_memory(indices) if storages_of(indices) & storages_of(operand) else as_indexable(indices)
+    table = _free_buffer(operand)
+    has_several_windows = math.prod(indices.shape[:-1]) > 1
+    # A later window must not see what an earlier one wrote.
+    vectors, source = (
+        copy_to_memory(array)
+        if has_several_windows and table.storage in storages_of(array)
+        else as_indexable(array)
+        for array in (indices, updates)
     )
-    table, source = _table_and_updates(operand, updates)
     with every_index(code, vectors.shape[:-1]) as place:
         axes = enumerate(layout.scatter_dims_to_operand_dims)
         starts = {axis: vectors.at((*place, code.constant(entry, INT32))) for entry, axis in axes}

@@ -20,7 +20,7 @@ from jaxbandits_kernels.fused.arrays import (
     transposed,
 )
 from jaxbandits_kernels.fused.interpreter import Interpreter, lazy_rule, looped_rule
-from jaxbandits_kernels.fused.ir import INT32, Code, Value, select
+from jaxbandits_kernels.fused.ir import BOOL, INT32, Code, Value, select
 from jaxbandits_kernels.fused.loops import Index, merged_index
 from jaxbandits_kernels.fused.program import Step
 from jaxbandits_kernels.fused.reduction_loops import Accumulators, LoopNest, Output, Reduction
@@ -151,6 +151,20 @@ def _float_extreme(code: Code, step: Step, terms: Indexable) -> Reduction:
     return Reduction(terms, start, lambda old, term, _: merge(old, [term, term]), merge, finish, None, False)
 
 
+def _any_or_all(code: Code, step: Step, terms: Indexable) -> Reduction:
+    """Its accumulator holds integers, since LLVM would pack a vector of booleans in every trip."""
+    deciding = step.primitive == "reduce_or"
+
+    def add(found: Accumulators, term: Value, _: Value) -> Accumulators:
+        return [found[0] | select(term if deciding else ~term, found[0].like(-1), 0)]
+
+    def finish(found: Accumulators) -> Value:
+        return found[0].differs(0) if deciding else found[0].equals(0)
+
+    start = [code.constant(0, INT32)]
+    return Reduction(terms, start, add, lambda old, new: [old[0] | new[0]], finish, stores_every_term=False)
+
+
 def _reduction(code: Code, step: Step, operands: Sequence[Operand], shape: tuple[int, ...]) -> Reduction:
     terms = _terms(code, step, operands, shape)
     name = step.primitive
@@ -161,6 +175,8 @@ def _reduction(code: Code, step: Step, operands: Sequence[Operand], shape: tuple
         return _place_of_extreme(code, step, terms)
     if name in ("reduce_max", "reduce_min") and is_float:
         return _float_extreme(code, step, terms)
+    if name in ("reduce_or", "reduce_and") and terms.dtype == BOOL:
+        return _any_or_all(code, step, terms)
     combine, identity = _operation(code, step)
     is_cumulative = name in analysis.CUMULATIVE
     return Reduction(
