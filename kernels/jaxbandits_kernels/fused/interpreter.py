@@ -56,14 +56,18 @@ def lazy_rule(*primitives: str) -> Callable[[Rule], Rule]:
     return _registering(_LAZY_RULES, primitives)
 
 
-def _copy_small_readers(live: dict[Node, Operand], written: Node) -> None:
-    """Copy the rows of a table that are still needed, so that the table itself can be updated in place."""
+def _copy_small_readers(live: dict[Node, Operand], written: Node, finished: set[Node]) -> None:
+    """Copy the rows of a table that are still needed, so that the table itself can be updated in place.
+
+    The `finished` arrays are read for the last time by the step that writes.
+    """
     table = live[written]
     if not isinstance(table, Buffer) or not table.storage.writable:
         return
     readers = [node for node in live if node is not written and table.storage in storages_of(live[node])]
-    if len(readers) + 1 == table.storage.readers and 2 * sum(node.size for node in readers) <= table.size:
-        for node in readers:
+    lasting = [node for node in readers if node not in finished]
+    if len(readers) + 1 == table.storage.readers and 2 * sum(node.size for node in lasting) <= table.size:
+        for node in lasting:
             add_readers(live[node], -1)
             live[node] = copy_to_memory(live[node])
             add_readers(live[node], 1)
@@ -139,9 +143,13 @@ class Interpreter:
         bind(program.inputs, list(map(stored_if_lazy, inputs)))
         for step in program.steps:
             self.targets = targets
+            # A loop goes on reading its constants while it writes.
+            finished = {
+                node for node in step.inputs if last_use[node] is step and analysis.writes_window(step)
+            }
             for node in analysis.overwritten_inputs(step):
                 if last_use[node] is step and node in live:
-                    _copy_small_readers(live, node)
+                    _copy_small_readers(live, node, finished)
             results = self._emit(step, look_up(step.inputs, step))
             bind(step.outputs, results if isinstance(results, list) else [results])
         return look_up(program.outputs, None)
