@@ -71,9 +71,13 @@ class Job(NamedTuple):
     group: LaneGroup | None = None
 
     @property
-    def backend(self) -> Backend:
+    def lane_group(self) -> LaneGroup:
         assert self.group is not None
-        return self.group.backend
+        return self.group
+
+    @property
+    def backend(self) -> Backend:
+        return self.lane_group.backend
 
 
 class FailedRun(NamedTuple):
@@ -85,6 +89,8 @@ class FailedRun(NamedTuple):
 
 # The index of a job, with the records of its next runs, or with the failure that ends it.
 Report = tuple[int, Records | FailedRun]
+# It is told of the rounds that a group has played since it was last told. Any thread may call it.
+Progress = Callable[[LaneGroup, int], None]
 
 
 class _Task(NamedTuple):
@@ -156,16 +162,15 @@ class Runner:
 
     def start(self, job: Job) -> Block:
         """A compiled job's few runs, for a caller that steps through them. Call it in their precision."""
-        assert job.group is not None
         compiled = job.backend.compiled(job.runs.start)
         return Block.of_one_configuration(
-            compiled, job.group.key, job.configuration.inputs, np.array(job.runs)
+            compiled, job.lane_group.key, job.configuration.inputs, np.array(job.runs)
         )
 
     def play(
-        self, jobs: Sequence[Job], report: Callable[[int], None] = lambda rounds: None
+        self, jobs: Sequence[Job], report: Progress = lambda group, rounds: None
     ) -> Generator[Report, None, None]:
-        """The records of compiled jobs, each job's in run order. `report` is told of the rounds played."""
+        """The records of compiled jobs, each job's in run order."""
         backends = {id(job.backend): job.backend for job in jobs}.values()
         workers = max((backend.workers(self.threads) for backend in backends), default=1)
         # The jobs whose blocks need not go on.
@@ -226,7 +231,7 @@ class Runner:
                 yield _Task(group, compiled, placed[device], parts)
 
     def _play_block(
-        self, jobs: Sequence[Job], task: _Task, ended: set[int], report: Callable[[int], None]
+        self, jobs: Sequence[Job], task: _Task, ended: set[int], report: Progress
     ) -> list[Report]:
         key = task.group.key
         compiled = task.compiled
@@ -258,7 +263,7 @@ class Runner:
                     failures = _failures_of(spans, failed_rounds) | failures
                 if count:
                     recorder.record(records, count)
-                report(rounds * sum(len(span.runs) for span in spans))
+                report(task.group, rounds * sum(len(span.runs) for span in spans))
                 reached += count
             return [*failures.items(), *recorder.results()]
 
@@ -273,9 +278,8 @@ def spans_by_group(jobs: Sequence[Job]) -> dict[LaneGroup, list[Span]]:
     """The lanes in which the runs of compiled jobs are played."""
     runs: dict[LaneGroup, dict[int, range]] = defaultdict(dict)
     for number, job in enumerate(jobs):
-        assert job.group is not None
         if job.runs:
-            runs[job.group][number] = job.runs
+            runs[job.lane_group][number] = job.runs
     return {group: list(lanes.lay_out(runs_by_job)) for group, runs_by_job in runs.items()}
 
 

@@ -15,7 +15,7 @@ from typing import Any
 import jax
 
 from jaxbandits.core.errors import InputError
-from jaxbandits.engine.runner import FailedRun, Job, Report, Runner, spans_by_group
+from jaxbandits.engine.runner import FailedRun, Job, Progress, Report, Runner, spans_by_group
 from jaxbandits.results.curves import GROUP, Records, Reduced, compressed
 from jaxbandits.results.folder import packed, unpacked
 
@@ -129,9 +129,7 @@ def _plan_shares(runner: Runner, jobs: Sequence[Job]) -> list[list[tuple[int, in
     return shares
 
 
-def shared_out(
-    runner: Runner, jobs: Sequence[Job], report: Callable[[int], None]
-) -> Generator[Report, None, None]:
+def shared_out(runner: Runner, jobs: Sequence[Job], report: Progress) -> Generator[Report, None, None]:
     """What `runner.play` gives, whichever process played the runs."""
     processes = jax.process_count()
     own = jax.process_index()
@@ -158,10 +156,11 @@ def shared_out(
                     failed.add(job)
                 yield job, records
         if number % processes != own:
-            report(sum((stop - first) * jobs[job].checkpoints[-1] for job, first, stop in share))
+            for job, first, stop in share:
+                report(jobs[job].lane_group, (stop - first) * jobs[job].checkpoints[-1])
 
 
-def _played(runner: Runner, jobs: dict[int, Job], report: Callable[[int], None]) -> bytes:
+def _played(runner: Runner, jobs: dict[int, Job], report: Progress) -> bytes:
     """Each array is named by its job, its piece of that job's runs, and its place in the piece."""
     numbers = list(jobs)
     records: dict[int, list[Records]] = defaultdict(list)

@@ -10,7 +10,7 @@ import jax
 
 from jaxbandits.core.errors import InputError
 from jaxbandits.engine.precision import computing_in
-from jaxbandits.engine.runner import FailedRun, Job, Runner
+from jaxbandits.engine.runner import FailedRun, Job, LaneGroup, Runner
 from jaxbandits.results.curves import Curves
 from jaxbandits.results.folder import refusal, unpacked
 from jaxbandits.results.layout import assemble
@@ -18,6 +18,7 @@ from jaxbandits.results.result import Result
 from jaxbandits.study import hosts, memory, stopping
 from jaxbandits.study.arguments import Options, Study
 from jaxbandits.study.failures import Failure, refuse_drawn_instance
+from jaxbandits.study.forecast import Forecast
 from jaxbandits.study.prepared import PreparedStudy, provenance
 from jaxbandits.study.progress import progress_bar
 from jaxbandits.study.store import StudyFolder
@@ -184,7 +185,7 @@ class StudyRunner:
             return
         job = study.jobs[label]._replace(runs=range(runs))
         has_failed = False
-        with closing(hosts.shared_out(self._runner, [job], lambda rounds: None)) as reports:
+        with closing(hosts.shared_out(self._runner, [job], lambda group, rounds: None)) as reports:
             for _, records in reports:
                 if isinstance(records, FailedRun):
                     has_failed = True
@@ -214,7 +215,13 @@ class StudyRunner:
                 if study.folder:
                     writers[number] = study.folder.writer(label, study.curves[label])
                     stack.callback(writers[number].flush)
-            report = stack.enter_context(progress_bar(_title(studies), rounds, wanted, "rounds"))
+            advance_bar = stack.enter_context(progress_bar(_title(studies), rounds, wanted, "rounds"))
+            forecast = Forecast(jobs, self._runner.threads, is_silent=wanted is False)
+
+            def report(group: LaneGroup, played: int) -> None:
+                advance_bar(played)
+                forecast.add(group, played)
+
             for number, records in stack.enter_context(closing(hosts.shared_out(self._runner, jobs, report))):
                 study, label = entries[number]
                 if isinstance(records, FailedRun):

@@ -60,7 +60,8 @@ def simulate(
         precision: "float32", "float64" or "auto". float32 is refused where it would be inaccurate.
         out: A folder for `result.nc`, and for finished blocks as the study goes. The same call resumes
             from those, and plays only runs and learners that are new. Another study's folder is refused.
-        progress: Whether to draw a progress bar; by default, if standard error is a terminal.
+        progress: Whether to draw a progress bar; by default, if standard error is a terminal. Unless
+            it is False, a learner that will take over a minute is named there, with an estimate of its time.
         threads: Worker threads on a CPU; by default one per core. Changes no result.
         block_size: The most runs that a fused kernel plays at once. Changes no result.
         until_stderr: If given, `runs` is raised, from 1,000 at least, until every learner's mean has at

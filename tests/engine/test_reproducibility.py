@@ -29,11 +29,6 @@ def test_a_run_depends_on_its_seed_and_number_alone(backend):
     np.testing.assert_array_equal(in_company.data["final_regret"][1], final)
 
 
-def test_the_narrow_kernel_for_few_long_runs_plays_the_same_runs(arms):
-    few, many = (regrets(jb.bandits.Exp3(), arms, 10**6, runs, threads=1) for runs in (2, 20))
-    np.testing.assert_array_equal(few, many[:2])
-
-
 @cpu_only
 @pytest.mark.slow
 def test_four_devices_play_the_same_runs():

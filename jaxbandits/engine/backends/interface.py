@@ -212,6 +212,8 @@ class Backend(ABC):
     largest_block: int
     # Why `auto` did not make its usual choice.
     reason: str = field(default="", kw_only=True)
+    # What a tile took for a round in a trial, or 0 if there was none.
+    seconds_per_round: float = field(default=0, kw_only=True)
 
     @abstractmethod
     def compiled(self, run: int, place: int = 0) -> Compiled:

@@ -1,10 +1,9 @@
-"""Times the first rounds of a few runs, to choose between kernels and to foresee a study's time."""
+"""Times the first rounds of a CPU kernel, to choose between kernels and to foresee a study's time."""
 
 import math
 import time
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from jaxbandits.engine.backends.interface import Backend, Block, CompileKey
@@ -12,6 +11,9 @@ from jaxbandits.engine.backends.interface import Backend, Block, CompileKey
 # A trial ends after a call of this length, or with this share of the horizon.
 _SECONDS = 0.01
 _SHARE_OF_HORIZON = 1 / 16
+# The first rounds may do work that later ones do not, so among them only a longer call ends it.
+_FIRST_ROUNDS = 64
+_SECONDS_IN_FIRST_ROUNDS = 0.2
 _GROWTH = 4
 
 
@@ -27,15 +29,12 @@ def play_trial(
     """Plays `rounds` rounds, or by default as many as are quick. Call it in the key's precision."""
     compiled = backend.compiled(0)
     block = Block.of_one_configuration(compiled, key, inputs, np.arange(runs))
-    # Other work on the machine does not count in a thread's own time, but XLA and GPUs work outside it.
-    clock = time.thread_time if (backend.name, backend.platform) == ("fused", "cpu") else time.perf_counter
 
     def seconds_to(stop: int) -> float:
-        began = clock()
+        # Other work on the machine does not count in a thread's own time.
+        began = time.thread_time()
         block.advance([stop])
-        # Reading a result waits for the device.
-        np.asarray(jax.tree.leaves(block.state)[-1])
-        return clock() - began
+        return time.thread_time() - began
 
     # Calls that play nothing warm the caches, and show what a call itself costs.
     overhead = min(seconds_to(0) for _ in range(2))
@@ -43,7 +42,8 @@ def play_trial(
     while True:
         first = block.played
         seconds = seconds_to(min(last, max(1, _GROWTH * first)))
-        if block.played == last or (rounds is None and seconds > _SECONDS + 2 * overhead):
+        enough = _SECONDS_IN_FIRST_ROUNDS if block.played < _FIRST_ROUNDS else _SECONDS
+        if block.played == last or (rounds is None and seconds > enough + 2 * overhead):
             # A tenth is left, in case the clock's noise is all that was measured.
             playing = max(seconds - overhead, seconds / 10)
             return Trial(block.played, playing / (block.played - first) / math.ceil(runs / compiled.width))

@@ -6,6 +6,7 @@ An estimate picks the first kernel. Others are compiled and timed once studies a
 import math
 import threading
 import time
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -27,14 +28,14 @@ class CpuKernels:
 
     def __init__(self, key: CompileKey, programs: Programs) -> None:
         self._key = key
+        self._horizon = key.game.problem.horizon
         self._programs = programs
         self._tile_costs = fused.tile_costs(programs.advance, np.finfo(key.precision).bits)
         self._lock = threading.Lock()
         # By width: the kernel, or why there is none.
         self._compiled: dict[int, Backend | str] = {}
         self._compile_seconds = 0.0
-        # By width: the seconds that one tile takes for a round.
-        self._seconds: dict[int, float] = {}
+        self._timed: dict[int, Backend] = {}
         self._trial_rounds: int | None = None
         # What the studies so far were expected to take.
         self._study_seconds = 0.0
@@ -51,8 +52,8 @@ class CpuKernels:
         costs = {width: math.ceil(runs / width) * cost for width, cost in self._tile_costs.items()}
         return dict(sorted(costs.items(), key=lambda item: item[1]))
 
-    def any(self, runs: int) -> Backend | str:
-        """The most promising kernel that compiles. Whether one does never depends on `runs`."""
+    def most_promising(self, runs: int) -> Backend | str:
+        """Of the kernels that compile. Whether one does never depends on `runs`."""
         for width in self._by_estimate(runs):
             kernel = self._at(width)
             if isinstance(kernel, Backend):
@@ -62,8 +63,8 @@ class CpuKernels:
     def fastest(self, inputs: list[Any], runs: int) -> Backend | str:
         """For a thread that has this many runs to play."""
         with self._lock:
-            if not self._seconds:
-                first = self.any(runs)
+            if not self._timed:
+                first = self.most_promising(runs)
                 if isinstance(first, str):
                     return first
                 self._time(first, inputs, runs)
@@ -71,27 +72,27 @@ class CpuKernels:
             estimates = self._by_estimate(runs)
             least = min(estimates.values())
             for width, estimate in estimates.items():
-                if width not in self._seconds and self._is_worth_trying(estimate / least):
+                if width not in self._timed and self._is_worth_trying(estimate / least):
                     kernel = self._at(width)
                     if isinstance(kernel, Backend):
                         self._time(kernel, inputs, runs)
-            return self._at(self._best(runs))
+            return self._best(runs)
 
     def _is_worth_trying(self, over_favourite: float) -> bool:
-        compilations = 1 if over_favourite == 1 else _STUDY_PER_COMPILATION * len(self._seconds)
+        compilations = 1 if over_favourite == 1 else _STUDY_PER_COMPILATION * len(self._timed)
         return over_favourite < _HOPELESS and self._study_seconds > compilations * self._compile_seconds
 
     def _time(self, kernel: Backend, inputs: list[Any], runs: int) -> None:
         """Every kernel plays the same rounds, since a round's cost may change as a run goes on."""
         trial = play_trial(kernel, self._key, inputs, min(runs, max(self._tile_costs)), self._trial_rounds)
         self._trial_rounds = trial.rounds
-        self._seconds[kernel.width] = trial.seconds_per_round
+        self._timed[kernel.width] = replace(kernel, seconds_per_round=trial.seconds_per_round)
 
-    def _expected_seconds(self, width: int, runs: int) -> float:
-        return self._seconds[width] * math.ceil(runs / width) * self._key.game.problem.horizon
+    def _expected_seconds(self, kernel: Backend, runs: int) -> float:
+        return kernel.seconds_per_round * math.ceil(runs / kernel.width) * self._horizon
 
-    def _best(self, runs: int) -> int:
-        return min(self._seconds, key=lambda width: self._expected_seconds(width, runs))
+    def _best(self, runs: int) -> Backend:
+        return min(self._timed.values(), key=lambda kernel: self._expected_seconds(kernel, runs))
 
 
 @lru_cache(maxsize=256)
@@ -107,4 +108,4 @@ def fastest_cpu_kernel(key: CompileKey, inputs: list[Any], runs_per_thread: int)
 
 def any_cpu_kernel(key: CompileKey, runs: int) -> Backend | str:
     kernels = cpu_kernels(key)
-    return kernels if isinstance(kernels, str) else kernels.any(runs)
+    return kernels if isinstance(kernels, str) else kernels.most_promising(runs)

@@ -1,0 +1,96 @@
+"""The width of the CPU's kernel, which changes no result, and the forecast that its trial gives."""
+
+import re
+
+import jax
+import numpy as np
+import pytest
+
+import jaxbandits as jb
+from jaxbandits.engine.backends import widths
+from jaxbandits.engine.backends.choice import Request
+from jaxbandits.engine.backends.trial import Trial
+from jaxbandits.engine.game import Game
+from jaxbandits.engine.runner import Job, Runner
+from jaxbandits.study import forecast
+from jaxbandits_kernels.fused import arrays
+from tests.helpers import regrets
+
+
+@pytest.fixture(autouse=True)
+def no_timings_so_far():
+    widths.cpu_kernels.cache_clear()
+    yield
+    widths.cpu_kernels.cache_clear()
+
+
+def world(arms):
+    return jb.envs.Bernoulli(losses=np.linspace(0.3, 0.7, arms))
+
+
+def chosen(learner, env, horizon, runs):
+    runner = Runner(threads=1)
+    game = Game.of(learner, env, horizon, None)
+    configuration = runner.configure("", game, "float32", Request("auto", "cpu"))
+    return runner.compile([Job(configuration, range(runs), (horizon,))])[0].backend
+
+
+def pretend_timings(monkeypatch, seconds_by_width):
+    tried = []
+
+    def trial(kernel, *_):
+        tried.append(kernel.width)
+        return Trial(1, seconds_by_width(kernel.width))
+
+    monkeypatch.setattr(widths, "play_trial", trial)
+    return tried
+
+
+@pytest.mark.parametrize("learner", [jb.bandits.Exp3(), jb.experts.Hedge()], ids=repr)
+def test_one_run_alone_is_that_run_among_many(learner):
+    env = world(21)
+    played = {}
+    for runs in (1, 256):
+        widths.cpu_kernels.cache_clear()
+        played[runs] = regrets(learner, env, 500, runs, precision="float32", threads=1)[0]
+        assert (chosen(learner, env, 500, runs).width == 1) == (runs == 1)
+    assert played[1] == played[256]
+
+
+def test_a_short_study_compiles_one_kernel_and_a_long_one_takes_the_fastest(monkeypatch):
+    tried = pretend_timings(monkeypatch, lambda width: 1e-12)
+    assert chosen(jb.bandits.UCB1(), world(3), 1000, 8).width == tried[0] > 1
+    assert len(tried) == 1
+    widths.cpu_kernels.cache_clear()
+    pretend_timings(monkeypatch, lambda width: 1.0 if width == 1 else 100.0)
+    assert chosen(jb.bandits.UCB1(), world(3), 1000, 4).width == 1
+
+
+def test_a_state_too_large_for_a_wide_tile_is_fused_for_any_number_of_runs(monkeypatch):
+    monkeypatch.setattr(arrays, "_MAX_CPU_SCRATCH_BYTES", 15_000)
+    backend = chosen(jb.bandits.UCB1(), world(300), 77, 4096)
+    assert (backend.name, backend.width) == ("fused", 1)
+
+
+def test_a_slow_learner_is_named_before_anything_is_played(monkeypatch, capsys):
+    pretend_timings(monkeypatch, lambda width: 30.0)
+    monkeypatch.setattr(forecast.Forecast, "add", lambda *_: None)
+    jb.simulate({"mine": jb.bandits.UCB1()}, world(3), 1000, 1)
+    assert capsys.readouterr().err == "mine will take about 8 hours.\n"
+    jb.simulate({"mine": jb.bandits.UCB1()}, world(3), 1000, 1, progress=False)
+    assert not capsys.readouterr().err
+
+
+def test_a_learner_on_xla_is_named_by_its_pace_with_the_reason(monkeypatch, capsys):
+    class Outside(jb.bandits.Uniform):
+        def act(self, state, context, key):
+            return jb.Decision(jax.pure_callback(lambda: np.int32(0), jax.ShapeDtypeStruct((), np.int32)))
+
+    jb.simulate(Outside(), world(3), 100, 1)
+    assert not capsys.readouterr().err
+    monkeypatch.setattr(forecast, "SLOW", 0)
+    monkeypatch.setattr(forecast, "WATCHED", 0)
+    jb.simulate(Outside(), world(3), 100, 1)
+    assert re.match(
+        r"Outside will take about \d+ seconds\. It runs on the xla .*callback", capsys.readouterr().err
+    )
