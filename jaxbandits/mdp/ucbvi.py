@@ -20,6 +20,9 @@ from jaxbandits.settings.transitions import TransitionTable
 from jaxbandits_kernels.solvers.numerics import KahanSum, in_batch, rarely, take
 from jaxbandits_kernels.solvers.samplers import random_argmax
 
+# A product with rows of this length costs much more than a test of whether it is needed.
+_FEWEST_SLOTS_TO_SKIP = 16
+
 
 class UCBVIState(NamedTuple):
     """Counts and totals have one stage per step, or one for all steps if the MDP is homogeneous."""
@@ -128,14 +131,18 @@ class UCBVI(TabularOptimisticLearner):
         bonuses = jnp.where(visits > 0, 0, jnp.inf)
         if self.corruption is not None:
             bonuses += steps * self.corruption * share
-        # Probabilities are worth storing only if every step reads them.
-        count_scale = share[..., None] if stages == 1 else 1
-        result_scale = 1 if stages == 1 else share
-        transitions = TransitionTable(counts.table.astype(float) * count_scale, counts.support)
+        # Probabilities are worth storing only if every step reads them, and they stay in the cache.
+        is_stored = stages == 1 and not counts.has_long_rows
+        if not counts.has_long_rows:
+            table = counts.table.astype(float) * (share[..., None] if is_stored else 1)
+            counts = TransitionTable(table, counts.support)
+
+        def expect(*values: Array) -> list[Array]:
+            return [sums if is_stored else share * sums for sums in counts.expect_where(visits > 0, *values)]
 
         if self.has_hoeffding_bonus:
             rewards = means + bonuses + self.bonus * steps * self.log_factor * jnp.sqrt(share)
-            return lambda next_values: rewards + result_scale * transitions.expect(next_values)
+            return lambda next_values: rewards + expect(next_values)[0]
 
         bernstein = Bernstein.of(self.bernstein * self.log_factor, share, actions)
         # 1 − means, with the digits that a mean near 1 has lost.
@@ -144,10 +151,16 @@ class UCBVI(TabularOptimisticLearner):
         # The bound is linear in the mean, so this step's share of it is taken once.
         most = 1 + bonuses - bernstein.shrinkage * losses
 
+        def moments(shortfalls: Array) -> list[Array]:
+            if counts.table.shape[-1] < _FEWEST_SLOTS_TO_SKIP:
+                return expect(shortfalls, shortfalls**2)
+            # No state falls short after the last step, or while all are at the cap.
+            zeros = [jnp.zeros_like(share)] * 2
+            return rarely((shortfalls != 0).any(), lambda _: expect(shortfalls, shortfalls**2), zeros)
+
         def optimistic(next_values: Array) -> Array:
             best_value = next_values.max()
-            shortfall = result_scale * transitions.expect(best_value - next_values)
-            squares = result_scale * transitions.expect((best_value - next_values) ** 2)
+            shortfall, squares = moments(best_value - next_values)
             return most + best_value - bernstein.bound(shortfall, noise + squares - shortfall**2)
 
         return optimistic

@@ -31,9 +31,10 @@ def expected_costs(transitions: Transitions, costs: Array, policy: Array) -> Arr
 
     def back_up(next_values: Array, step: Array) -> tuple[Array, None]:
         stage, cost, probabilities = take((transitions, costs, policy), step)
-        return (probabilities * (cost + stage.expect(next_values))).sum(-1), None
+        return stage.expect_under(probabilities, cost, next_values), None
 
-    return jax.lax.scan(back_up, jnp.zeros(policy.shape[1]), int32_range(len(policy)), reverse=True)[0]
+    last_costs = (policy[-1] * costs[-1]).sum(-1)
+    return jax.lax.scan(back_up, last_costs, int32_range(len(policy) - 1), reverse=True)[0]
 
 
 def occupancies(transitions: Transitions, start: Array, policy: Array) -> Array:

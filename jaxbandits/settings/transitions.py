@@ -16,7 +16,10 @@ from jaxbandits.core.checks import is_traced, namespace
 from jaxbandits.core.module import Module, static
 from jaxbandits.settings.rows import select_entry
 from jaxbandits.settings.supports import EveryState, Support, quickest_support
-from jaxbandits_kernels.solvers.numerics import take
+from jaxbandits_kernels.solvers.numerics import in_batch, rarely, runs_are_lanes, take
+
+# From this length, it pays to decide for each row of a full table whether to read it.
+_LONG_ROW = 64
 
 
 def quantile(weights: Array, fraction: Array) -> Array:
@@ -40,6 +43,15 @@ class Transitions(Module, ABC):
     def dense(self) -> Array:
         """The probabilities as a table whose last axes are (states, actions, states)."""
 
+    @property
+    def has_long_rows(self) -> bool:
+        """Whether a fused kernel is tracing a table whose time goes into reading its rows."""
+        return False
+
+    def expect_under(self, probabilities: Array, costs: Array, values: Array) -> Array:
+        """For each state, the mean of cost plus next value, if its actions have these probabilities."""
+        return (probabilities * (costs + self.expect(values))).sum(-1)
+
     def quickest_support(self) -> Support:
         """One that holds every transition which has some probability."""
         return EveryState()
@@ -57,6 +69,28 @@ class TransitionTable(Transitions):
 
     def expect(self, values: Array) -> Array:
         return self.support.expect(self.table, values)
+
+    @property
+    def has_long_rows(self) -> bool:
+        return runs_are_lanes.value and self.support == EveryState() and self.table.shape[-1] >= _LONG_ROW
+
+    def expect_where(self, is_needed: Array, *values: Array) -> tuple[Array, ...]:
+        """`expect` of each of `values`, given that the pairs which are not needed have rows of 0."""
+        if not self.has_long_rows:
+            return tuple(map(self.expect, values))
+
+        def of_pair(pair: tuple[Array, Array]) -> tuple[Array, ...]:
+            is_needed, row = pair
+            zeros = tuple(jnp.zeros((), each.dtype) for each in values)
+            return rarely(is_needed, lambda _: tuple(row.astype(float) @ each for each in values), zeros)
+
+        sums = in_batch(of_pair, (is_needed.ravel(), self.table.reshape(is_needed.size, -1)))
+        return tuple(each.reshape(is_needed.shape) for each in sums)
+
+    def expect_under(self, probabilities: Array, costs: Array, values: Array) -> Array:
+        if self.has_long_rows:
+            return _expect_by_state(self.table, probabilities, costs, values)
+        return super().expect_under(probabilities, costs, values)
 
     def sample(self, state: Array, action: Array, fraction: Array) -> Array:
         slot = quantile(select_entry(self.table, state, action), fraction)
@@ -88,6 +122,30 @@ class TransitionTable(Transitions):
         targets = support.targets(*table.shape[1:3])[None]
         entries = namespace(table).take_along_axis(table, targets.clip(0), -1)
         return TransitionTable(entries * (targets >= 0), support)
+
+
+def _mean_over_actions(table: Array, probabilities: Array, costs: Array, values: Array) -> Array:
+    return (probabilities * (costs + table @ values)).sum(-1)
+
+
+@jax.custom_jvp
+def _expect_by_state(table: Array, probabilities: Array, costs: Array, values: Array) -> Array:
+    """`expect_under` for a full table. Where a state has one action, it reads only that action's row."""
+
+    def of_state(state: tuple[Array, Array, Array]) -> Array:
+        rows, probabilities, costs = state
+        row, probability, cost = take(state, probabilities.argmax().astype(jnp.int32))
+        is_mixed = (probabilities != 0).sum(dtype=jnp.int32) > 1
+        alone = probability * (cost + row @ values)
+        return rarely(is_mixed, lambda _: _mean_over_actions(rows, probabilities, costs, values), alone)
+
+    return in_batch(of_state, (table, probabilities, costs))
+
+
+@_expect_by_state.defjvp
+def _differentiate_every_action(primals: Any, tangents: Any) -> Any:
+    """A probability of 0 may still have a derivative."""
+    return jax.jvp(_mean_over_actions, primals, tangents)
 
 
 class FactoredTransitions(Transitions):

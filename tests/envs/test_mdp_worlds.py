@@ -2,12 +2,15 @@ import functools
 import itertools
 
 import chex
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxbandits as jb
 from jaxbandits import envs, mdp
+from jaxbandits.settings.transitions import TransitionTable
+from jaxbandits_kernels.solvers.numerics import runs_are_lanes
 from tests.helpers import assert_mean, history, regrets
 from tests.learners import literal_mdp as literal
 
@@ -260,3 +263,18 @@ CHANGING = envs.SwitchingMDP([PHASES[0], MOVED])
 def test_bad_input_is_refused_by_name(attempt, message):
     with pytest.raises(jb.InputError, match=message):
         attempt()
+
+
+def test_an_action_that_is_never_taken_has_a_derivative_though_its_row_is_skipped():
+    random = np.random.default_rng(0)
+    table = random.dirichlet(np.ones(64), (64, 2))
+    costs = random.random((64, 2))
+    values = random.random(64)
+
+    def mean_value(share):
+        probabilities = np.ones((64, 1)) * jax.numpy.array([[1 - share, share]])
+        return TransitionTable(table).expect_under(probabilities, costs, values)
+
+    with runs_are_lanes(True):
+        _, slopes = jax.jit(lambda share: jax.jvp(mean_value, (share,), (1.0,)))(0.0)
+    np.testing.assert_allclose(slopes, (costs + table @ values) @ [-1, 1], atol=1e-5)

@@ -4,7 +4,7 @@ import pytest
 
 import jaxbandits as jb
 from jaxbandits.mdp import UCBVI
-from tests.helpers import history
+from tests.helpers import history, regrets
 from tests.learners import literal
 
 
@@ -46,3 +46,15 @@ def test_it_is_optimistic_and_closes_in():
     learner = UCBVI().resolve(env.problem("episodic", 3000))
     state = jb.rollout(learner, env, jax.random.key(0), 3000).final_state
     assert values[0] / 20 <= learner.optimistic_value(state, 0) < values[0] / 20 + 0.1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fields", [{}, {"bonus": 0.01}], ids=str)
+def test_skipping_rows_of_a_large_table_changes_no_play(fields):
+    """XLA reads every row."""
+    env = jb.envs.RandomMDP(70, 2, 3, layered=False)
+    fused, xla = (
+        regrets(UCBVI(**fields), env, 150, 2, backend=backend, precision="float64")
+        for backend in ("fused", "xla")
+    )
+    np.testing.assert_allclose(fused, xla, rtol=1e-9)
