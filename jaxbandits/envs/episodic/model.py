@@ -23,13 +23,24 @@ from jaxbandits.settings.episodic import (
 )
 from jaxbandits.settings.rows import select_entry, select_row
 from jaxbandits.settings.transitions import Transitions, quantile
-from jaxbandits_kernels.solvers.numerics import take
+from jaxbandits_kernels.solvers.numerics import rarely, runs_are_lanes, take
 from jaxbandits_kernels.solvers.samplers import uniform_from
 
 # Slot 0 draws the first state. Each step then has these three.
 _ACTION = 1
 _TRANSITION = 2
 _VALUE = 3
+
+
+def _draw_action(probabilities: Array, draws: Draws, slot: Array) -> Array:
+    def draw(_: Array | None) -> Array:
+        return uniform_from(draws.bits(slot))
+
+    if not runs_are_lanes.value:
+        return quantile(probabilities, draw(None))
+    # A greedy policy seldom has a choice, and then any fraction gives its action.
+    has_choice = (probabilities != 0).sum(dtype=jnp.int32) > 1
+    return quantile(probabilities, rarely(has_choice, draw, jnp.full((), 0.5, float)))
 
 
 class MDPWorld(World):
@@ -53,7 +64,7 @@ class MDPWorld(World):
             transitions, probabilities, outcomes = take(
                 (self.transitions, policy, (self.values, self.coins)), step
             )
-            action = quantile(select_row(probabilities, state), uniform_from(draws.bits(3 * step + _ACTION)))
+            action = _draw_action(select_row(probabilities, state), draws, 3 * step + _ACTION)
             next_state = transitions.sample(state, action, uniform_from(draws.bits(3 * step + _TRANSITION)))
             value, coin = jax.tree.map(lambda table: select_entry(table, state, action), outcomes)
             if coin is not None:
