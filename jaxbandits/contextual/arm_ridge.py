@@ -37,8 +37,8 @@ class ArmRidge(NamedTuple):
         """
         roots = self.designs.root
         is_changed = np.arange(roots.shape[-1], dtype=np.int32) == column
-        slopes = jnp.where(is_changed, self.coefficients, 0).sum(1, keepdims=True)
-        whitened = jnp.where(is_changed, roots, 0).sum(2)
+        slopes = jnp.take(self.coefficients, column, axis=1, mode="clip")[:, None]
+        whitened = jnp.take(roots, column, axis=2, mode="clip")
         weight = regulariser * (1 - ratio**2)
         spread = ratio**2 + weight * (whitened**2).sum(1, keepdims=True)
         gain = weight * (roots * whitened[:, :, None]).sum(1)

@@ -22,7 +22,7 @@ from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import derived, real
 from jaxbandits.settings.contextual import Context, ContextualLearner
-from jaxbandits_kernels.solvers.numerics import stored, take
+from jaxbandits_kernels.solvers.numerics import rarely, stored, take
 from jaxbandits_kernels.solvers.samplers import categorical
 
 # FALCON fits about this many times, and on tables each fit reads every context's features for each arm.
@@ -230,7 +230,7 @@ class FALCON(EpochLearner, kw_only=True):
             return super().init(problem, key)
         zero = jnp.int32(0)
         moments = regression.empty_moments()
-        fit = RidgeFit(jnp.zeros_like(moments.targets), moments.origin)
+        fit = RidgeFit(jnp.zeros_like(moments.targets.T), moments.origin)
         return EpochState(zero, zero, moments, FittedPolicy(fit, jnp.zeros(()), jnp.ones(()), zero))
 
     def _observation(self, reward: Array, probability: Array) -> Array:
@@ -259,5 +259,11 @@ class FALCON(EpochLearner, kw_only=True):
             return EpochPolicy(inverse_gap_weights(losses, gamma), value, jnp.int32(1))
         assert isinstance(self.regression, RidgeRegression)
         fit = self.regression.fit_moments(samples)
-        value = 1 - self.regression.total_least_loss(fit, samples.visits) / rounds
+        regression = self.regression
+
+        def estimate(_: Array) -> Array:
+            return 1 - regression.total_least_loss(fit, samples.visits) / rounds
+
+        # While the bonus alone takes the optimistic value to its cap, the estimate is not worth its time.
+        value = rarely(self.optimism * self._rate(rounds) < 1, estimate, jnp.ones(()))
         return FittedPolicy(fit, gamma, value, jnp.int32(1))

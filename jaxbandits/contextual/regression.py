@@ -16,7 +16,7 @@ from jaxbandits.core.errors import InputError
 from jaxbandits.core.module import Module, static
 from jaxbandits.settings.contextual import ContextualProblem
 from jaxbandits_kernels.solvers.linalg import Cholesky
-from jaxbandits_kernels.solvers.numerics import in_batch, put, rarely, stored, take
+from jaxbandits_kernels.solvers.numerics import in_batch, rarely, stored, take
 
 # A unit grows once its feature is this many from the origin. At 2, rounding would decide for whole numbers.
 _MOST_UNITS = math.pi / 2
@@ -103,13 +103,13 @@ class RidgeMoments(NamedTuple):
 
 
 class RidgeFit(NamedTuple):
-    """Each arm's coefficients, for features that are measured from `origin` in their own units."""
+    """A column of coefficients for each arm, on features measured from `origin` in their own units."""
 
     coefficients: Array
     origin: Array
 
     def losses(self, features: Array) -> Array:
-        return jnp.clip(0.5 + self.coefficients @ (features - self.origin), 0, 1)
+        return jnp.clip(0.5 + (features - self.origin) @ self.coefficients, 0, 1)
 
 
 class RidgeRegression(RegressionOracle):
@@ -174,15 +174,15 @@ class RidgeRegression(RegressionOracle):
             origin=origin,
             least=jnp.minimum(moments.least, row),
             largest=jnp.maximum(moments.largest, row),
-            grams=put(moments.grams, arm, take(moments.grams, arm) + jnp.outer(row, row)),
-            targets=put(moments.targets, arm, take(moments.targets, arm) + (loss - 0.5) * row),
+            grams=moments.grams.at[arm].add(jnp.outer(row, row), mode="clip"),
+            targets=moments.targets.at[arm].add((loss - 0.5) * row, mode="clip"),
         )
 
     def fit_moments(self, moments: RidgeMoments) -> RidgeFit:
         """The regression of `fit`, in a time that hardly depends on the number of contexts."""
         if not self.normalise:
             coefficients = in_batch(lambda arm: self._solve(*arm), (moments.grams, moments.targets))
-            return RidgeFit(coefficients, moments.origin)
+            return RidgeFit(coefficients.T, moments.origin)
         origin = self._origin_at(moments.visits.argmax())
         shift = origin - moments.origin
         scale = 1 / _Scaling(shift, jnp.maximum(moments.largest - shift, shift - moments.least)).divisor
@@ -194,7 +194,7 @@ class RidgeRegression(RegressionOracle):
             gram -= jnp.outer(gram[:, -1], shift)
             return scale * self._solve(gram * jnp.outer(scale, scale), scale * (target - shift * target[-1]))
 
-        return RidgeFit(in_batch(of_arm, (moments.grams, moments.targets)), origin)
+        return RidgeFit(in_batch(of_arm, (moments.grams, moments.targets)).T, origin)
 
     def total_least_loss(self, fit: RidgeFit, visits: Array) -> Array:
         """The sum over the contexts seen of the least predicted loss, each as often as it came."""

@@ -9,34 +9,37 @@ import pandas as pd
 from jax import Array
 
 from jaxbandits.core.checks import float_array
-from jaxbandits.core.environment import Outcome
+from jaxbandits.core.environment import Outcome, World
 from jaxbandits.core.errors import InputError, one_of
 from jaxbandits.core.module import static
 from jaxbandits.core.problem import Problem, Setting
 from jaxbandits.core.streams import Draws
 from jaxbandits.core.units import Conversion, Units
-from jaxbandits.envs.contextual.base import ContextualWorld, WithClasses, draw_below
+from jaxbandits.envs.contextual.base import WithClasses, arm_of, draw_below
 from jaxbandits.envs.contextual.labelled_file import read_labelled
 from jaxbandits.envs.files.sheet import Source
-from jaxbandits.settings.contextual import Context, ContextualProblem, cell
+from jaxbandits.settings.contextual import Context, ContextualProblem
 from jaxbandits_kernels.solvers.numerics import put, take
 
 _ORDERS = ("sampled", "shuffled", "given")
 _MOST_CLASSES = 1000
 
 
-class _LabelledWorld(ContextualWorld):
+class _LabelledWorld(World):
     """When it shuffles, its state lists the rows, and those played in this pass come first."""
 
+    features: Array
+    labels: Array
+    arms: int
     order: str
     convert: Conversion
 
     def init(self, draws: Draws) -> Array | None:
-        return jnp.arange(len(self.excess), dtype=jnp.int32) if self.order == "shuffled" else None
+        return jnp.arange(len(self.labels), dtype=jnp.int32) if self.order == "shuffled" else None
 
     def _place(self, draws: Draws) -> Array:
         """Where this round's row is: in the table, or in the state's list if it shuffles."""
-        rows = len(self.excess)
+        rows = len(self.labels)
         if self.order == "sampled":
             return draw_below(rows, draws.independent("context"))
         played = draws.t % rows
@@ -46,16 +49,17 @@ class _LabelledWorld(ContextualWorld):
 
     def context(self, state: Array | None, draws: Draws) -> Context:
         place = self._place(draws)
-        return self.context_of(place if state is None else take(state, place), self.convert(0.5))
-
-    def observe(self, context: Context, arm: Array, draws: Draws) -> Array:
-        return self.convert(cell(self.excess, context.number, arm))
+        number = place if state is None else take(state, place)
+        return Context(number, take(self.features, number), jnp.broadcast_to(self.convert(0.5), self.arms))
 
     def step(self, state: Any, context: Context, action: Array, draws: Draws) -> tuple[Any, Outcome]:
         if state is not None:
             played = draws.t % len(state)
             state = put(put(state, self._place(draws), take(state, played)), played, context.number)
-        return super().step(state, context, action, draws)
+        label = take(self.labels, context.number)
+        mistake = (arm_of(action, context) != label).astype(float)
+        by_action: Any = context.number, (np.arange(self.arms, dtype=np.int32) != label).astype(float)
+        return state, Outcome(self.convert(mistake), mistake, by_action)
 
 
 class LabelledTable(WithClasses, kw_only=True):
@@ -152,8 +156,7 @@ class LabelledTable(WithClasses, kw_only=True):
         return self._problem(horizon, len(self.labels), len(self.classes))
 
     def prepare(self, problem: Problem, convert: Conversion) -> _LabelledWorld:
-        mistakes = (self.labels[:, None] != np.arange(problem.actions)).astype(float)
-        return _LabelledWorld(self.features, mistakes, self.order, convert)
+        return _LabelledWorld(self.features, self.labels, problem.actions, self.order, convert)
 
 
 def _standardised(features: np.ndarray) -> np.ndarray:
