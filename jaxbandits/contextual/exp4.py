@@ -1,6 +1,8 @@
 """Exp4, and its optimistic form with action remapping."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
@@ -10,20 +12,20 @@ from jaxbandits.contextual.policy_list import PolicyList
 from jaxbandits.contextual.remapping import Remapping, WithRemapping
 from jaxbandits.core.checks import NON_NEGATIVE, POSITIVE, UNIT, fails, namespace
 from jaxbandits.core.errors import InputError
-from jaxbandits.core.estimates import importance_weighted
 from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, WithConstants
 from jaxbandits.core.module import derived, real
 from jaxbandits.settings.contextual import Context, ContextualLearner
-from jaxbandits_kernels.solvers.numerics import put, rarely, take
-from jaxbandits_kernels.solvers.samplers import categorical
+from jaxbandits_kernels.solvers.numerics import at_least, rarely
+from jaxbandits_kernels.solvers.samplers import categorical, random_bits, uniform_from
+from jaxbandits_kernels.solvers.weighted_sampler import any_at
 
 
 class Exp4State(NamedTuple):
     weights: Array
     # η times the estimated losses of each context and arm, from which weights that underflow are restored.
     exponents: Array
-    # The sum of the weights.
+    # The sum of the weights, or a lower bound on it.
     total: Array
 
 
@@ -42,31 +44,23 @@ class _ExponentialWeights(ContextualLearner, kw_only=True):
         exponents = jnp.zeros((problem.contexts, problem.actions))
         return Exp4State(self.policies.filled(1, 0), exponents, jnp.ones(()))
 
-    def _reweight(self, state: Exp4State, info: Any, losses: Array, only: Array | None = None) -> Exp4State:
-        """Multiply each policy's weight by exp(−η · its arm's loss).
+    def _reweighted(
+        self, state: Exp4State, factors: Array, scale: Callable[[Array, Array], Array]
+    ) -> Exp4State:
+        """`state`, whose exponents and total are already new, with the weights `scale(weights, factors)`.
 
-        No loss may be negative. If `only` names an arm, the others' losses are 0.
+        If they have fallen far, they are computed afresh from the exponents instead.
         """
-        context = info["context"]
-        steps = self.eta * losses
-        if only is None:
-            exponents = state.exponents.at[context].add(steps, mode="clip")
-            factors = jnp.exp(-steps)
-        else:
-            step = take(steps, only)
-            exponents = state.exponents.at[context, only].add(step, mode="clip")
-            factors = put(jnp.ones_like(steps), only, jnp.exp(-step))
-        total = (info["masses"] * factors).sum()
 
         def restore(_: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            by_policy = self.policies.totals(exponents)
+            by_policy = self.policies.totals(state.exponents)
             weights = jnp.exp(by_policy.min() - by_policy)
             return weights, jnp.ones_like(factors), weights.sum()
 
         # Weights only fall, so one that underflows is negligible until the total is far below this.
-        is_low = total < float(jnp.finfo(total.dtype).tiny) ** (1 / 3)
-        weights, factors, total = rarely(is_low, restore, (state.weights, factors, total))
-        return Exp4State(self.policies.scaled(context, weights, factors, only), exponents, total)
+        is_low = state.total < float(jnp.finfo(state.total.dtype).tiny) ** (1 / 3)
+        weights, factors, total = rarely(is_low, restore, (state.weights, factors, state.total))
+        return Exp4State(scale(weights, factors), state.exponents, total)
 
     def is_healthy(self, state: Exp4State) -> Array:
         return state.total > 0
@@ -104,14 +98,38 @@ class Exp4(_ExponentialWeights, kw_only=True):
         return self._with_policies(problem).with_defaults(eta=eta)
 
     def act(self, state: Exp4State, context: Context, key: Array) -> Decision:
-        masses = self.policies.masses(context.number, state.weights)
-        probabilities = masses * ((1 - self.gamma) / masses.sum()) + self.gamma / len(masses)
-        info = {"context": context.number, "masses": masses, "probabilities": probabilities}
-        return Decision(categorical(key, probabilities), info)
+        """It draws a policy, so only the played arm's probability is computed, unless all are recorded."""
+        arms = self.policies.arms
+        fraction, for_place = (uniform_from(random_bits(key, 0, column)) for column in range(2))
+        explores = fraction < self.gamma
+        # Within either case the fraction is uniform again.
+        share = jnp.where(explores, self.gamma, 1 - self.gamma)
+        fraction = jnp.where(explores, fraction, fraction - self.gamma) / share
+        advised, total = self.policies.draw(context.number, state.weights, (fraction, for_place))
+        arm = jnp.where(explores, any_at(fraction, arms), advised)
+        mass = self.policies.mass(context.number, state.weights, arm)
+
+        def probability(mass: Array) -> Array:
+            return mass * ((1 - self.gamma) / total) + self.gamma / arms
+
+        info = {
+            "context": context.number,
+            "total": total,
+            "mass": mass,
+            "probability": probability(mass),
+            "probabilities": probability(self.policies.masses(context.number, state.weights)),
+        }
+        return Decision(arm, info)
 
     def update(self, state: Exp4State, decision: Decision, feedback: Array, key: Array) -> Exp4State:
-        losses = importance_weighted(decision.info["probabilities"], decision.action, feedback)
-        return self._reweight(state, decision.info, losses, only=decision.action)
+        arm, info = decision
+        step = self.eta * (feedback / info["probability"])
+        factor = jnp.exp(-step)
+        exponents = state.exponents.at[info["context"], arm].add(step, mode="clip")
+        # With half of the total left out, no rounding can take this above the weights' sum.
+        total = at_least(info["total"] / 2 - info["mass"], 0) + info["mass"] * factor
+        scale = partial(self.policies.scaled_at, info["context"], arm)
+        return self._reweighted(Exp4State(state.weights, exponents, total), factor, scale)
 
 
 class Exp4OAR(_ExponentialWeights, WithRemapping, WithConstants, kw_only=True):
@@ -189,4 +207,9 @@ class Exp4OAR(_ExponentialWeights, WithRemapping, WithConstants, kw_only=True):
     def update(self, state: Exp4State, decision: Decision, feedback: Array, key: Array) -> Exp4State:
         info = decision.info
         losses = info["remapping"].estimates(info["probabilities"], decision.action, feedback)
-        return self._reweight(state, info, losses - losses.min())
+        steps = self.eta * (losses - losses.min())
+        factors = jnp.exp(-steps)
+        exponents = state.exponents.at[info["context"]].add(steps, mode="clip")
+        total = (info["masses"] * factors).sum()
+        scale = partial(self.policies.scaled, info["context"])
+        return self._reweighted(Exp4State(state.weights, exponents, total), factors, scale)

@@ -73,6 +73,17 @@ def test_exp4_oar_follows_the_paper_and_keeps_inequality_3_13(fields, float64):
         assert regret.max() <= bound
 
 
+@pytest.mark.slow
+def test_exp4_draws_arms_from_its_probabilities_where_they_are_uneven(float64):
+    env = jb.envs.ContextualBernoulli(losses=[[0.1, 0.5, 0.9], [0.8, 0.6, 0.2]] * 3, policies=800)
+    run = history(contextual.Exp4(eta=1e-3, gamma=0.3), env, 20_000)
+    probabilities = run.info["probabilities"]
+    played = run.actions[:, None] == np.arange(3)
+    np.testing.assert_allclose(run.info["probability"], probabilities[played], rtol=1e-5)
+    assert probabilities.max() > 0.6
+    assert_mean(((played - probabilities) * probabilities).sum(1), 0)
+
+
 def test_defaults_are_those_of_the_theorems():
     env, horizon, error, log_size = jb.envs.ContextualPredicted(error=7, policies=20), 10**4, 7, math.log(20)
     oar, ar, arc = (
