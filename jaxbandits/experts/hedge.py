@@ -47,6 +47,8 @@ class ProductState(NamedTuple):
 class Hedge(Predicting, ExpertLearner):
     """Exponential weights: wᵢ ∝ exp(−η · cumulative loss of expert i), on losses in [0, 1].
 
+    With no schedule or prediction, a round whose losses are all 0 or 1 takes one exponential for all experts.
+
     Args:
         eta: The learning rate; by default √(8 ln K / T), for K experts and horizon T.
         prior: A positive factor for each expert's weight.

@@ -88,12 +88,7 @@ def optimistic_weights(point: Point, prediction: Array | None, rates: Any, floor
 def adaptive_rates(squares: Array, log_factor: Any, max_rate: Any) -> Array:
     """min(√(log_factor/squares), max_rate), for each expert's sum of squared errors."""
     # Capping the sum rather than the rate keeps the derivative finite while the sum is zero.
-    least = log_factor / max_rate**2
-    return rarely(
-        (squares > least).any(),
-        lambda _: jnp.sqrt(log_factor / at_least(squares, least)),
-        jnp.full_like(squares, max_rate),
-    )
+    return jnp.sqrt(log_factor / at_least(squares, log_factor / max_rate**2))
 
 
 class MsMwC(Shifting, ExpertLearner):
@@ -177,7 +172,16 @@ class MsMwC(Shifting, ExpertLearner):
         return MsMwCState(point, squared_errors, self.empty_memory(size), level)
 
     def _rates(self, squares: Array | None) -> Any:
-        return self.eta if squares is None else adaptive_rates(squares, self.log_factor, self.max_rate)
+        if squares is None:
+            return self.eta
+        if self.constants == "practical":
+            return adaptive_rates(squares, self.log_factor, self.max_rate)
+        # The published cap binds for so long that it pays to skip the roots meanwhile.
+        return rarely(
+            (squares > self.log_factor / self.max_rate**2).any(),
+            lambda _: adaptive_rates(squares, self.log_factor, self.max_rate),
+            jnp.full_like(squares, self.max_rate),
+        )
 
     def act(self, state: MsMwCState, context: Array | None, key: Array) -> Decision:
         weights = state.point.weights

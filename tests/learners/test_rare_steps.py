@@ -32,6 +32,12 @@ def test_explore_then_commit_takes_turns_and_then_the_best_mean():
     assert sorted(actions[:3]) == sorted(actions[3:6]) == [0, 1, 2] and (actions[6:] == 1).all()
 
 
+def test_explore_then_commit_takes_turns_among_more_arms_than_one_mask_holds():
+    env = envs.Gaussian(rewards=-abs(np.arange(70.0) - 40), sigma=0)
+    passes = history(bandits.ExploreThenCommit(2), env, 210).actions.reshape(3, 70)
+    assert (np.sort(passes[:2]) == np.arange(70)).all() and (passes[2] == 40).all()
+
+
 def test_msmwc_lifts_a_prior_below_the_floor(float64):
     learner = jb.experts.MsMwC(prior=[0.001, 0.333, 0.666], floor=0.1, prediction="none")
     first = history(learner, envs.Table(losses=np.full((5, 3), 0.5)), 5).actions[0]
