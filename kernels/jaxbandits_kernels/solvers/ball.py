@@ -16,7 +16,8 @@ from jaxbandits_kernels.solvers.numerics import rarely
 from jaxbandits_kernels.solvers.rank_one import Spectrum, square_root
 
 _MAX_ITERATIONS = 100
-# An iteration whose error shrinks more slowly than this gives way to factorisations.
+# A search gives way to factorisations if its relative error exceeds a bound that shrinks in each step.
+_FIRST_ALLOWANCE = 30
 _SLOWEST_RATE = 0.75
 
 
@@ -33,11 +34,12 @@ def _tolerance(radius: Array) -> Array:
     return jnp.finfo(radius.dtype).eps ** 0.8 * radius
 
 
-class _FixedPointSearch(NamedTuple):
-    # The image of the last guess, and its difference from that guess.
+class _SphereSearch(NamedTuple):
     point: Array
+    # The point before it, with its residual and multiplier.
+    old_point: Array
     residual: Array
-    guess: Array
+    multiplier: Array
     # The residual's length, and the most that it may be for the search to go on.
     error: Array
     allowance: Array
@@ -51,32 +53,40 @@ def _step_by_factorising(matrix: Array, _: Array, start: Array, gradient: Array,
 def step_by_inverse(matrix: Array, inverse: Array, start: Array, gradient: Array, radius: Array) -> Array:
     """The x within `radius` that minimises ⟨x, gradient⟩ + ½ ‖x − start‖², in the norm of `matrix`.
 
-    If the free minimum y is outside, x = y − μ A⁻¹x for the μ that puts it on the sphere. Repeating that
-    assignment converges fast unless μ is much larger than A.
+    If the free minimum y is outside, x is the point of the sphere at which y − x − μ A⁻¹x = 0 for some μ > 0.
+    The search follows that residual, with the step sizes of Barzilai and Borwein.
     """
     free = start - gradient @ inverse
-    excess = free @ free - radius**2
+    length = jnp.linalg.norm(free)
+    first_allowance = _FIRST_ALLOWANCE * length
 
-    def refine(old: _FixedPointSearch) -> _FixedPointSearch:
-        inward = old.guess @ inverse
-        overlap = free @ inward
-        multiplier = excess / (overlap + jnp.sqrt(overlap**2 - (inward @ inward) * excess))
-        point = free - jnp.where(multiplier > 0, multiplier, jnp.nan) * inward
-        residual = point - old.guess
-        # Anderson's acceleration: mix the last two points so that the residual is least.
-        difference = residual - old.residual
-        share = jnp.where(old.allowance < radius, (residual @ difference) / (difference @ difference), 0)
-        guess = point - share * (point - old.point)
-        return _FixedPointSearch(
-            point, residual, guess, jnp.linalg.norm(residual), _SLOWEST_RATE * old.allowance
+    def refine(search: _SphereSearch) -> _SphereSearch:
+        point = search.point
+        inward = point @ inverse
+        multiplier = (point @ (free - point)) / (point @ inward)
+        residual = free - point - multiplier * inward
+        change = search.residual - residual
+        secant = ((point - search.old_point) @ change) / (change @ change)
+        moved = point + jnp.where(search.allowance < first_allowance, secant, radius / length) * residual
+        return _SphereSearch(
+            point=moved * (radius / jnp.linalg.norm(moved)),
+            old_point=point,
+            residual=residual,
+            multiplier=multiplier,
+            error=jnp.linalg.norm(residual),
+            allowance=_SLOWEST_RATE * search.allowance,
         )
 
-    def is_on_course(search: _FixedPointSearch) -> Array:
+    def is_on_course(search: _SphereSearch) -> Array:
         return (search.error > _tolerance(radius)) & (search.error <= search.allowance)
 
-    first = _FixedPointSearch(free, free, free, jnp.where(excess <= 0, 0, radius), radius)
-    point, _, _, error, _ = jax.lax.while_loop(is_on_course, refine, first)
-    has_failed = ~(error <= _tolerance(radius))
+    error = jnp.where(length <= radius, 0, length)
+    first = _SphereSearch(
+        free * (radius / length), free, free, jnp.zeros_like(radius), error, first_allowance
+    )
+    found = jax.lax.while_loop(is_on_course, refine, first)
+    point = found.old_point
+    has_failed = ~((found.error <= _tolerance(radius)) & (found.multiplier >= 0))
     return rarely(has_failed, lambda _: _step_by_factorising(matrix, inverse, start, gradient, radius), point)
 
 
