@@ -58,8 +58,10 @@ def _eliminate(matrix: Array, steps: int) -> LU:
         # As in LAPACK, a singular matrix has finite factors.
         column = jnp.where(rows > index, column / jnp.where(leading == 0, 1, leading), column)
         multipliers = jnp.where(rows > index, column, 0)
+        # Written first, so that the update below can be in place.
+        factors = put_column(factors, index, column)
         reduced = factors - jnp.outer(multipliers, jnp.where(columns > index, take(factors, index), 0))
-        return (put_column(reduced, index, column), permutation), pivot
+        return (reduced, permutation), pivot
 
     start = matrix, jnp.asarray(rows)
     (factors, permutation), pivots = jax.lax.scan(step, start, index_range(steps))
