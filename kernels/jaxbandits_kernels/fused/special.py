@@ -47,7 +47,7 @@ def _erfc_polynomial(dtype: np.dtype) -> list[float]:
     degree = 11 if dtype == FLOAT32 else 25
     first = np.polynomial.Polynomial(_fit(scaled, degree, -1, 1))
     # Fitting the residual removes the first fit's rounding errors.
-    return list(first.coef + _fit(lambda ratio: scaled(ratio) - first(ratio), degree, -1, 1))
+    return list(np.add(first.coef, _fit(lambda ratio: scaled(ratio) - first(ratio), degree, -1, 1)))
 
 
 def _erfc_of_size(x: Value) -> Value:

@@ -19,7 +19,8 @@ LARGEST_BLOCK = 32
 _MAX_SWEEPS = 30
 
 
-def index_range(size: int) -> np.ndarray:
+def index_range(size: int) -> Any:
+    """The indices up to `size`, as a constant that `lax.scan` takes."""
     return np.arange(size, dtype=np.int32)
 
 

@@ -137,7 +137,11 @@ def _secular_roots(poles: Array, vector: Array) -> tuple[Array, Array]:
 
     # The first guess takes the other poles' terms as constant.
     constant = at_middle + 2 * (weights - next_weights) / gaps
-    start = jnp.int32(0), _model_root(constant, *near_and_far(weights, next_weights), far_poles), True
+    start = (
+        jnp.int32(0),
+        _model_root(constant, *near_and_far(weights, next_weights), far_poles),
+        jnp.array(True),
+    )
     _, offsets, _ = jax.lax.while_loop(
         lambda search: search[2] & (search[0] < _MAX_ITERATIONS), refine, start
     )

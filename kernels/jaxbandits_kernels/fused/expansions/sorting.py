@@ -65,7 +65,8 @@ def _through_network(records: Sequence[Array]) -> Sequence[Array]:
         greater = either(swaps, low, high)
         return put(put(records, pair[0], lesser), pair[1], greater), None
 
-    return jax.lax.scan(compare, records, np.array(list(comparators(len(records[0]))), np.int32))[0]
+    pairs: Any = np.array(list(comparators(len(records[0]))), np.int32)
+    return jax.lax.scan(compare, records, pairs)[0]
 
 
 def _order_by_merging(keys: Sequence[Array]) -> Array:
