@@ -20,7 +20,7 @@ from jaxbandits_kernels.fused.floats import (
 )
 from jaxbandits_kernels.fused.ir import FLOAT32, Value, select
 from jaxbandits_kernels.fused.transcendental import exp, log
-from jaxbandits_kernels.fused.trigonometric import sine_and_cosine
+from jaxbandits_kernels.fused.trigonometric import sine_and_cosine, sinpi
 
 # Beyond this, erfc underflows.
 _ERFC_LIMIT = 28
@@ -135,8 +135,7 @@ def _log_gamma_from_minus_half(x: Value) -> Value:
 def lgamma(x: Value) -> Value:
     reflects = x < -0.5
     direct = _log_gamma_from_minus_half(select(reflects, -x, x))
-    sine, _ = sine_and_cosine(math.pi * (x - nearest_whole(x)))
-    reflected = -log(absolute(x * sine) * (1 / math.pi)) - direct
+    reflected = -log(absolute(x * sinpi(x)) * (1 / math.pi)) - direct
     return select(is_whole(x) & (x <= 0), np.inf, select(reflects, reflected, direct))
 
 
@@ -156,4 +155,4 @@ def digamma(x: Value) -> Value:
     direct = log(shifted) - inverse * multiply_add(inverse, polynomial(inverse * inverse, series), 0.5)
     direct -= select(is_large, 0, derivative / product)
     sine, cosine = sine_and_cosine(math.pi * (x - nearest_whole(x)))
-    return select(is_whole(x) & (x <= 0), np.nan, select(reflects, direct - math.pi * cosine / sine, direct))
+    return select(is_whole(x) & (x < 0), np.nan, select(reflects, direct - math.pi * cosine / sine, direct))

@@ -52,6 +52,17 @@ def tan(x: Value) -> Value:
     return sine / cosine
 
 
+def sinpi(x: Value) -> Value:
+    """sin πx, which is exactly zero at whole numbers."""
+    whole = nearest_whole(x)
+    sine = sin(math.pi * (x - whole))
+    return select(is_whole(whole * 0.5), sine, -sine)
+
+
+def cospi(x: Value) -> Value:
+    return sinpi(0.5 - absolute(x - 2 * nearest_whole(x * 0.5)))
+
+
 def atan2(y: Value, x: Value) -> Value:
     height = absolute(y)
     width = absolute(x)

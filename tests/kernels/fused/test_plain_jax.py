@@ -104,7 +104,7 @@ def other_draws(means, features, key):
         random.truncated_normal(key, -1, 2),
         random.geometric(key, means[0]),
         random.pareto(key, 1 + means[0]),
-        random.poisson(key, 5 * means[0]),
+        random.rayleigh(key, means[0]),
         random.randint(key, (), 0, ARMS),
     )
 

@@ -10,7 +10,7 @@ import pytest
 from jax import lax
 from scipy import special
 
-from tests.kernels.fused.test_elementwise import SPECIAL
+from tests.kernels.fused.test_elementwise import SPECIAL, on_all
 from tests.kernels.fusing import assert_like_jax, run_fused
 
 
@@ -51,6 +51,16 @@ def test_angles_up_to_the_documented_limit(name, precision):
 def test_larger_angles_stay_on_the_circle(precision):
     sine, cosine = run_fused(lambda x: (jnp.sin(x), jnp.cos(x)), spread(precision, 15, 38))
     np.testing.assert_allclose(np.hypot(sine, cosine), 1, rtol=4 * np.finfo(precision).eps)
+
+
+@pytest.mark.skipif(not hasattr(lax, "sinpi"), reason="this version of JAX has no such primitives")
+def test_primitives_of_newer_jax(float64):
+    def function(x):
+        names = "sinpi cospi tanpi asinpi acospi atanpi exp2m1 log2p1 one_minus_square"
+        sums = lax.fma(x, x, x), lax.fmuladd(x, x, x), lax.polynomial(x, [1.0, 5.0, 2.0])
+        return on_all(names)(x), lax.atan2pi(x, 1 - x), sums
+
+    assert_like_jax(function, np.array([0, 1e-9, 0.25, -0.7, 1, -3.2, 7.9, np.nan]), ulps=16)
 
 
 def test_powers_over_the_whole_range(precision):
@@ -111,7 +121,8 @@ def test_gamma_functions(precision):
     assert_within(16, digamma[is_negative], precise(mpmath.digamma), x[is_negative], wide=float, absolute=1)
     assert not lgamma[-4:-2].any()
     poles = np.array([0, -1, -2, -1e30, -np.inf], precision)
-    assert_like_jax(lambda x: (lax.lgamma(x), lax.digamma(x)), poles)
+    assert_like_jax(lax.lgamma, poles)
+    np.testing.assert_array_equal(run_fused(lax.digamma, poles), special.digamma(poles))
 
 
 def test_incomplete_beta_and_gamma_functions(precision):

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from jax import lax
@@ -31,6 +31,14 @@ def _power(x: Value, y: Value) -> Value:
     return transcendental.power(x, y)
 
 
+def _multiply_add(x: Value, y: Value, addend: Value) -> Value:
+    return floats.multiply_add(x, y, addend) if x.dtype.kind == "f" else x * y + addend
+
+
+def _polynomial(x: Value, *coefficients: Value) -> Value:
+    return reduce(lambda total, coefficient: _multiply_add(x, total, coefficient), reversed(coefficients))
+
+
 _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "add": operator.add,
     "add_any": operator.add,
@@ -45,6 +53,10 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "min": arithmetic.minimum,
     "clamp": lambda low, x, high: arithmetic.clamp(x, low, high),
     "square": lambda x: x * x,
+    "one_minus_square": lambda x: (1 + x) * (1 - x),
+    "fma": floats.fused_multiply_add,
+    "fmuladd": _multiply_add,
+    "polynomial": _polynomial,
     "pow": _power,
     "sqrt": _intrinsic("sqrt"),
     "rsqrt": lambda x: 1 / x.code.intrinsic("sqrt", x),
@@ -75,6 +87,8 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "expm1": transcendental.expm1,
     "log": transcendental.log,
     "log2": lambda x: transcendental.log(x) / math.log(2),
+    "exp2m1": lambda x: transcendental.expm1(x * math.log(2)),
+    "log2p1": lambda x: transcendental.log1p(x) / math.log(2),
     "log1p": transcendental.log1p,
     "logistic": lambda x: 1 / (1 + transcendental.exp(-x)),
     "tanh": transcendental.tanh,
@@ -91,6 +105,13 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "acos": trigonometric.acos,
     "atan": trigonometric.atan,
     "atan2": trigonometric.atan2,
+    "sinpi": trigonometric.sinpi,
+    "cospi": trigonometric.cospi,
+    "tanpi": lambda x: trigonometric.sinpi(x) / trigonometric.cospi(x),
+    "asinpi": lambda x: trigonometric.asin(x) / math.pi,
+    "acospi": lambda x: trigonometric.acos(x) / math.pi,
+    "atanpi": lambda x: trigonometric.atan(x) / math.pi,
+    "atan2pi": lambda y, x: trigonometric.atan2(y, x) / math.pi,
     "erf": special.erf,
     "erfc": special.erfc,
     "erf_inv": special.erf_inv,
