@@ -25,6 +25,7 @@ from jaxbandits_kernels.fused.ir import (
     NotFusable,
     Progression,
     Value,
+    Variable,
     scalar_type,
     select,
     too_large,
@@ -51,6 +52,26 @@ def _origin(pointer: Value) -> Value:
     while pointer.operands:
         pointer = pointer.operands[0]
     return pointer
+
+
+def _blends_with_memory(value: Value) -> bool:
+    return value.template.startswith("select") and any(
+        each.template.startswith("load") for each in value.operands
+    )
+
+
+def mask_for_loop(mask: Value, dtype: np.dtype) -> Value:
+    """The same mask, for a loop that blends values of `dtype`.
+
+    LLVM would keep it narrow, and widen it in every trip. So it goes through memory as wide as those values.
+    """
+    code = mask.code
+    if not mask.varying or code.width == 1:
+        return mask
+    wide = select(mask, code.constant(-1, f"i{dtype.itemsize}"), 0)
+    slot = Variable(code, wide.dtype, True).slot
+    code.effect(f"store {wide.type} {{0}}, ptr {slot}", wide)
+    return code.read(wide.dtype, True, f"load volatile {wide.type}, ptr {slot}") < 0
 
 
 @dataclass(eq=False)
@@ -172,7 +193,7 @@ class Buffer:
             code.effect(code.call_text("void", function, *operands), *operands)
         else:
             # LLVM would turn a blend into a masked store, which with AVX2 is several times slower on AMD.
-            opcode = "store volatile" if mask is not None and code.width > 1 else "store"
+            opcode = "store volatile" if code.width > 1 and _blends_with_memory(value) else "store"
             code.effect(
                 f"{opcode} {value.type} {{0}}, ptr {{1}}, align {self._stored_dtype.itemsize}", value, address
             )
@@ -205,6 +226,7 @@ class Buffer:
     ) -> None:
         """Store `element(index)` at each index, taking the buffer to have this shape."""
         code = self.pointer.code
+        mask = mask and mask_for_loop(mask, self.dtype)
         for index in element_indices(code, shape, self.dtype, element):
             self.store(flat_offset(code, shape, index), element(index), mask)
 

@@ -24,6 +24,7 @@ from jaxbandits_kernels.fused.arrays import (
     copy_to_memory,
     elements,
     in_memory,
+    mask_for_loop,
     pack,
     storages_of,
     stored_if_lazy,
@@ -47,6 +48,8 @@ Combine = Callable[[Value, Value], Value]
 
 # A gather costs about as much as this many plain loads.
 _MOST_ROWS_COPIED = 32
+# Among so few rows, the lanes ask for most, and one pass reads them all.
+_MOST_ROWS_BLENDED = 8
 
 
 def _overwrite(old: Value, new: Value) -> Value:
@@ -138,13 +141,30 @@ class Window:
             pending.set(waiting & ~lanes)
             yield table.view(offset, self.sizes), lanes
 
-    def read(self, source: EagerArray) -> EagerArray:
-        if isinstance(source, Buffer) and self.is_row_of(source):
+    def _read_row(self, table: Buffer) -> Buffer:
+        code = self.offset.code
+        if code.mask is not None or self._start_count > _MOST_ROWS_BLENDED or code.width == 1:
             # Lanes that are not running get the first row, rather than whatever the memory held.
-            result = copy_to_memory(source.view(0, self.sizes))
-            with self.each_row(source) as (row, lanes):
+            result = copy_to_memory(table.view(0, self.sizes))
+            with self.each_row(table) as (row, lanes):
                 result.assign(row, lanes)
             return result
+        first, *others = self.possible_offsets()
+        masks = {offset: mask_for_loop(self.offset.equals(offset), table.dtype) for offset in others}
+
+        def choose(index: Index) -> Value:
+            chosen = table.load(index[0] + first)
+            for offset, mask in masks.items():
+                chosen = select(mask, table.load(index[0] + offset), chosen)
+            return chosen
+
+        result = Buffer.allocate(code, self.sizes, table.dtype)
+        result.fill((result.size,), choose)
+        return result
+
+    def read(self, source: EagerArray) -> EagerArray:
+        if isinstance(source, Buffer) and self.is_row_of(source):
+            return self._read_row(source)
         if isinstance(source, Buffer) and not self.offset.varying and self.is_contiguous:
             return source.view(self.offset, self.sizes)
         if isinstance(source, Buffer) and math.prod(self.sizes) > analysis.UNROLL_LIMIT:

@@ -17,6 +17,7 @@ from jaxbandits_kernels.fused.arrays import (
     as_indexable,
     copy_to_memory,
     elements,
+    mask_for_loop,
     transposed,
 )
 from jaxbandits_kernels.fused.interpreter import Interpreter, lazy_rule, looped_rule
@@ -205,7 +206,7 @@ def _outputs(
     for member, reduction in zip(members, all_reductions, strict=True):
         target = interpreter.targets.get(member.params.get("position", -1))
         if target and target.is_free and all(_can_overwrite(target, other.terms) for other in all_reductions):
-            outputs.append(Output(reduction, target, code.mask))
+            outputs.append(Output(reduction, target, code.mask and mask_for_loop(code.mask, target.dtype)))
         else:
             node = member.outputs[0]
             buffer = Buffer.allocate(code, node.shape, node.dtype, reduction.terms.varying)
