@@ -2,6 +2,7 @@
 
 import re
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -9,12 +10,16 @@ import pytest
 import jaxbandits as jb
 from jaxbandits.engine.backends import widths
 from jaxbandits.engine.backends.choice import Request
+from jaxbandits.engine.backends.fused import fuse_for_cpu, trace_programs
+from jaxbandits.engine.backends.interface import Block, by_run
 from jaxbandits.engine.backends.trial import Trial
 from jaxbandits.engine.game import Game
+from jaxbandits.engine.precision import choose_precision, computing_in
 from jaxbandits.engine.runner import Job, Runner
 from jaxbandits.study import forecast
 from jaxbandits_kernels.fused import arrays
-from tests.helpers import regrets
+from tests.engine.test_accelerators import EVERY_LEARNER, world_for
+from tests.marks import slow_except
 
 
 @pytest.fixture(autouse=True)
@@ -46,15 +51,26 @@ def pretend_timings(monkeypatch, seconds_by_width):
     return tried
 
 
-@pytest.mark.parametrize("learner", [jb.bandits.Exp3(), jb.experts.Hedge()], ids=repr)
-def test_one_run_alone_is_that_run_among_many(learner):
-    env = world(21)
-    played = {}
-    for runs in (1, 256):
-        widths.cpu_kernels.cache_clear()
-        played[runs] = regrets(learner, env, 500, runs, precision="float32", threads=1)[0]
-        assert (chosen(learner, env, 500, runs).width == 1) == (runs == 1)
-    assert played[1] == played[256]
+@pytest.mark.parametrize("learner", slow_except(EVERY_LEARNER, "Exp3(", "Hedge(", "OFUL("), ids=repr)
+def test_a_run_is_the_same_alone_and_in_a_wide_tile(learner):
+    env = world_for(learner)
+    precision = choose_precision("auto", learner, env, 200)
+    game = Game.of(learner, env, 200, None)
+    _, _, key, inputs, _ = Runner().configure("", game, precision, Request("fused", "cpu"))
+    outcomes = []
+    with computing_in(precision):
+        for width in (1, 4):
+            kernel = fuse_for_cpu(trace_programs(key), width)
+            block = Block.of_one_configuration(kernel.compiled(0), key, inputs, np.arange(8))
+            records = block.advance([7, 200])
+            outcomes.append(jax.tree.map(by_run, (records, block.state)))
+    chex.assert_trees_all_equal(*outcomes)
+
+
+def test_one_run_gets_a_kernel_of_its_own():
+    assert chosen(jb.experts.Hedge(), world(21), 500, 1).width == 1
+    widths.cpu_kernels.cache_clear()
+    assert chosen(jb.experts.Hedge(), world(21), 500, 256).width > 1
 
 
 def test_a_short_study_compiles_one_kernel_and_a_long_one_takes_the_fastest(monkeypatch):

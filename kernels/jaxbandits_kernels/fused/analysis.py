@@ -11,6 +11,8 @@ from jaxbandits_kernels.fused.program import Node, Step
 UNROLL_LIMIT = 64
 # Shorter rows of a run's own table are gathered and scattered, rather than copied whole.
 SHORTEST_ROW = 8
+# A gather of at most one element in so many, as of a diagonal, computes those elements alone.
+_FEW_OF_MANY = 8
 # The fewest terms in a row that are split into 8 partial sums, and into 16.
 _LONG_ROW = 17
 _VERY_LONG_ROW = 128
@@ -198,6 +200,8 @@ def is_rare(step: Step) -> bool:
 
 def eager_inputs(step: Step) -> Sequence[int]:
     """The positions of the inputs that the step cannot take as lazy arrays."""
+    if step.primitive == "gather" and _FEW_OF_MANY * step.outputs[0].size <= step.inputs[0].size:
+        return []
     if is_lazy(step):
         return [0] if step.primitive == "gather" else []
     if fusable_loop(step) or step.primitive in ("concatenate", "stack", "pad", "slice"):

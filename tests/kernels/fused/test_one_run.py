@@ -103,6 +103,15 @@ def test_a_row_is_overwritten_as_it_is_read_only_if_that_is_safe(is_own_element)
     assert (translate(trace(rounds, *runs), 1).scratch_bytes == runs[0][0].nbytes) == is_own_element
 
 
+def test_a_diagonal_of_a_product_is_computed_alone():
+    def diagonal(rows):
+        return jnp.diag(rows @ rows.T)
+
+    rows = normals(30, 4)
+    assert_like_jax(diagonal, rows, ulps=8, width=4)
+    assert translate(trace(diagonal, rows), 4).scratch_bytes < 4 * 30 * 30 * rows.itemsize
+
+
 def test_a_loop_drops_the_carries_that_nothing_reads():
     def halvings(x):
         def halve(carry):

@@ -80,12 +80,14 @@ class Window:
         self.offset = code.constant(0, INT32)
         # Whether no start had to be clamped.
         self.fits = code.constant(True, BOOL)
+        self.starts: dict[int, Value] = {}
         self._offsets_by_axis: list[Sequence[int]] = []
         for axis, start in starts.items():
             last = min(shape[axis] - sizes[axis], np.iinfo(start.dtype).max)
             clamped = arithmetic.clamp(start, 0, last) if last else start.like(0)
             self.fits &= clamped.equals(start)
-            self.offset += arithmetic.convert(clamped, INT32) * self.strides[axis]
+            self.starts[axis] = arithmetic.convert(clamped, INT32)
+            self.offset += self.starts[axis] * self.strides[axis]
             stride = self.strides[axis]
             if clamped.constant is None:
                 self._offsets_by_axis.append(range(0, last * stride + 1, stride or 1))

@@ -15,7 +15,6 @@ from jaxbandits_kernels.fused.arrays import (
     Storage,
     as_indexable,
     elements,
-    in_memory,
     is_varying,
     pack,
     storages_of,
@@ -172,7 +171,7 @@ def _gather(interpreter: Interpreter, step: Step, operand: Operand, indices: Ope
     code = interpreter.code
     layout = step.params["dimension_numbers"]
     sizes = step.params["slice_sizes"]
-    table = in_memory(operand)
+    table = as_indexable(operand)
     starts = as_indexable(indices)
     collapsed = {*layout.collapsed_slice_dims, *layout.operand_batching_dims}
 
@@ -192,8 +191,15 @@ def _gather(interpreter: Interpreter, step: Step, operand: Operand, indices: Ope
         inner = tuple(
             code.constant(0, INT32) if axis in collapsed else next(offsets) for axis in range(len(sizes))
         )
-        value = table.load(window.offset_of(inner))
+        value = table.at(tuple(window.starts.get(axis, 0) + at for axis, at in enumerate(inner)))
         fills = step.params["mode"] == GatherScatterMode.FILL_OR_DROP
         return select(window.fits, value, step.params["fill_value"]) if fills else value
 
     return lazy_output(code, step, [table, starts], reads, load)
+
+
+@looped_rule("gather")
+def _small_gather(
+    interpreter: Interpreter, step: Step, operand: Operand, indices: Operand
+) -> np.ndarray | None:
+    return elements(_gather(interpreter, step, operand, indices)) if isinstance(operand, LazyArray) else None
