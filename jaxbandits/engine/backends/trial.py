@@ -15,6 +15,8 @@ _SHARE_OF_HORIZON = 1 / 16
 _FIRST_ROUNDS = 64
 _SECONDS_IN_FIRST_ROUNDS = 0.2
 _GROWTH = 4
+# A coarse clock may measure nothing.
+_LEAST_SECONDS = 1e-6
 
 
 class Trial(NamedTuple):
@@ -45,5 +47,5 @@ def play_trial(
         enough = _SECONDS_IN_FIRST_ROUNDS if block.played < _FIRST_ROUNDS else _SECONDS
         if block.played == last or (rounds is None and seconds > enough + 2 * overhead):
             # A tenth is left, in case the clock's noise is all that was measured.
-            playing = max(seconds - overhead, seconds / 10)
+            playing = max(seconds - overhead, seconds / 10, _LEAST_SECONDS)
             return Trial(block.played, playing / (block.played - first) / math.ceil(runs / compiled.width))

@@ -6,6 +6,7 @@ An estimate picks the first kernel. Others are compiled and timed once studies a
 import math
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -20,7 +21,10 @@ from jaxbandits_kernels import fused
 # For each kernel tried so far, the studies must take this many times as long as a compilation.
 _STUDY_PER_COMPILATION = 4
 # A kernel is not tried if it is estimated to take this many times as long as the favourite.
-_HOPELESS = 6
+_HOPELESS = 3
+# The trials that compare kernels may each take this share of the studies' time, and this many seconds.
+_TRIAL_SHARE = 0.03
+_LONGEST_TRIAL = 0.5
 
 
 class CpuKernels:
@@ -69,22 +73,39 @@ class CpuKernels:
                     return first
                 self._time(first, inputs, runs)
             self._study_seconds += self._expected_seconds(self._best(runs), runs)
-            estimates = self._by_estimate(runs)
-            least = min(estimates.values())
-            for width, estimate in estimates.items():
-                if width not in self._timed and self._is_worth_trying(estimate / least):
-                    kernel = self._at(width)
-                    if isinstance(kernel, Backend):
-                        self._time(kernel, inputs, runs)
+            for width in self._worth_trying(runs):
+                kernel = self._at(width)
+                if isinstance(kernel, Backend):
+                    self._lengthen_trials(inputs, runs)
+                    self._time(kernel, inputs, runs)
             return self._best(runs)
 
-    def _is_worth_trying(self, over_favourite: float) -> bool:
-        compilations = 1 if over_favourite == 1 else _STUDY_PER_COMPILATION * len(self._timed)
-        return over_favourite < _HOPELESS and self._study_seconds > compilations * self._compile_seconds
+    def _worth_trying(self, runs: int) -> Iterator[int]:
+        estimates = self._by_estimate(runs)
+        favourite = next(iter(estimates))
+        # The estimate for width 1 is the least sure, since it cannot see how much the runs' loops differ.
+        for width in dict.fromkeys([favourite, 1, *estimates]):
+            compilations = 1 if width == favourite else _STUDY_PER_COMPILATION * len(self._timed)
+            is_repaid = self._study_seconds > compilations * self._compile_seconds
+            if width not in self._timed and is_repaid and estimates[width] < _HOPELESS * estimates[favourite]:
+                yield width
+
+    def _lengthen_trials(self, inputs: list[Any], runs: int) -> None:
+        """Later rounds say more about a whole run, and a long study can afford them."""
+        seconds = self._expected_seconds(self._best(runs), self._trial_runs(runs))
+        affordable = min(_TRIAL_SHARE * self._study_seconds, _LONGEST_TRIAL)
+        rounds = int(self._horizon * min(1, affordable / seconds))
+        if rounds > 2 * (self._trial_rounds or 0):
+            self._trial_rounds = rounds
+            for kernel in list(self._timed.values()):
+                self._time(kernel, inputs, runs)
+
+    def _trial_runs(self, runs: int) -> int:
+        return min(runs, max(self._tile_costs))
 
     def _time(self, kernel: Backend, inputs: list[Any], runs: int) -> None:
         """Every kernel plays the same rounds, since a round's cost may change as a run goes on."""
-        trial = play_trial(kernel, self._key, inputs, min(runs, max(self._tile_costs)), self._trial_rounds)
+        trial = play_trial(kernel, self._key, inputs, self._trial_runs(runs), self._trial_rounds)
         self._trial_rounds = trial.rounds
         self._timed[kernel.width] = replace(kernel, seconds_per_round=trial.seconds_per_round)
 

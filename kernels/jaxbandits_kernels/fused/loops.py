@@ -1,11 +1,13 @@
 """Loops over the elements of arrays. In a kernel that plays one run, one axis may fill the vector lanes."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
+from jaxbandits_kernels.fused.arithmetic import minimum
 from jaxbandits_kernels.fused.ir import INT32, Code, Value
 
 Index = tuple[Value, ...]
@@ -17,11 +19,12 @@ LANE_COST = 2
 
 
 class VectorAxis(NamedTuple):
-    """The axis whose elements fill the lanes: `widest` at a time, then `unit` at a time, then the rest."""
+    """The axis whose elements fill the vectors, `lanes` at a time. What is left fills one shorter vector."""
 
     axis: int
-    widest: int
-    unit: int
+    lanes: int
+    # If so, the last vector is full too, and takes some elements a second time.
+    may_repeat: bool = False
 
 
 def register_lanes(code: Code, *dtypes: np.dtype) -> int:
@@ -47,20 +50,22 @@ def indices(code: Code, shape: Sequence[int], vector: VectorAxis | None) -> Iter
         with every_index(code, shape) as index:
             yield index
         return
-    size = shape[vector.axis]
-    # Each length is a copy of the body, which one trip does not repay.
-    is_long = size >= 2 * vector.widest or size % vector.widest < vector.unit
-    lengths = [vector.widest, vector.unit] if is_long else [vector.unit]
-    start = 0
-    with every_index(code, shape[: vector.axis]) as before:
-        for lanes in filter(None, [*lengths, size % vector.unit]):
-            trips = (size - start) // lanes
-            if trips:
-                with every_index(code, [trips]) as (trip,), code.lanes(lanes), code.scope():
-                    place = code.progression(trip * lanes + start)
-                    with every_index(code, shape[vector.axis + 1 :]) as after:
-                        yield (*before, place, *after)
-            start += trips * lanes
+    axis, lanes, may_repeat = vector
+    size = shape[axis]
+    trips, rest = (math.ceil(size / lanes), 0) if may_repeat and lanes <= size else divmod(size, lanes)
+
+    def along_later_axes(before: Index, first: Value, count: int) -> Iterator[Index]:
+        with code.lanes(count), code.scope():
+            place = code.progression(first)
+            with every_index(code, shape[axis + 1 :]) as after:
+                yield (*before, place, *after)
+
+    with every_index(code, shape[:axis]) as before:
+        if trips:
+            with every_index(code, [trips]) as (trip,):
+                yield from along_later_axes(before, minimum(trip * lanes, trip.like(size - lanes)), lanes)
+        if rest:
+            yield from along_later_axes(before, code.constant(size - rest, INT32), rest)
 
 
 def flat_offset(code: Code, shape: Sequence[int], index: Index) -> Value:
@@ -132,4 +137,4 @@ def element_indices(
 
     axis = min(reversed(axes), key=cost) if len(axes) > 1 else axes[0]
     registers = MOST_REGISTERS if is_last_long_axis(shape, axis) else 1
-    return indices(code, shape, VectorAxis(axis, registers * unit, unit))
+    return indices(code, shape, VectorAxis(axis, registers * unit))

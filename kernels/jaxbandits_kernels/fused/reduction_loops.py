@@ -19,6 +19,8 @@ SHORTEST_VECTOR_ROW = 4
 _INTERLEAVED_ROWS = 4
 # The vector registers that hold the sums of interleaved rows.
 _ACCUMULATOR_REGISTERS = 8
+# What a core can do while one addition waits for the last.
+_INSTRUCTIONS_PER_ADDITION = 12
 
 Accumulators = Sequence[Value]
 
@@ -206,12 +208,28 @@ class LoopNest:
         """Each lane computes results of its own: one run's, or those at its place along `vector_axis`."""
         others = [axis for axis in self.outer_axes if axis != vector_axis and self.shape[axis] > 1]
         rows = 1 if self.stores_terms or not others else _INTERLEAVED_ROWS
-        vector = None
-        if vector_axis is not None:
-            registers = min(loops.MOST_REGISTERS, _ACCUMULATOR_REGISTERS // rows)
-            vector = VectorAxis(self.outer_axes.index(vector_axis), registers * self.unit, self.unit)
+        vector = None if vector_axis is None else self._vector_of_results(vector_axis, rows)
         for outers in self._outer_indices(others, rows, vector):
             self._reduce_rows(outers, self._whole_accumulators, None)
+
+    def _vector_of_results(self, axis: int, rows: int) -> VectorAxis:
+        most_registers = min(loops.MOST_REGISTERS, _ACCUMULATOR_REGISTERS // rows)
+        position = self.outer_axes.index(axis)
+        size = self.shape[axis]
+        if not self.axes:
+            return VectorAxis(position, most_registers * self.unit)
+        # Between loops, LLVM keeps a vector of odd length as scalars, unless it fits one register.
+        if self.stores_terms or size < self.unit:
+            return VectorAxis(position, self.unit)
+        work = rows * self.unit * self._cost(axis)
+
+        def time(registers: int) -> float:
+            return math.ceil(size / (registers * self.unit)) * max(
+                registers * work, _INSTRUCTIONS_PER_ADDITION
+            )
+
+        choices = [count for count in (4, 2, 1) if count <= most_registers and count * self.unit <= size]
+        return VectorAxis(position, min(choices, key=time) * self.unit, may_repeat=True)
 
     def _whole_accumulators(self, reduction: Reduction) -> _InRegisters | _InMemory:
         count = reduction.partial_sums or 1
@@ -233,7 +251,7 @@ class LoopNest:
             return _InLanes(self.code, reduction, reduction.partial_sums or min(unit, longest_vector))
 
         for outers in self._outer_indices(others, rows, None):
-            self._reduce_rows(outers, accumulators, VectorAxis(len(self.axes) - 1, widest, unit))
+            self._reduce_rows(outers, accumulators, VectorAxis(len(self.axes) - 1, widest))
 
     def _outer_indices(
         self, others: list[int], rows: int, vector: VectorAxis | None
