@@ -68,8 +68,9 @@ def beside_rivals(name: str) -> Record:
     call = partial(jb.simulate, learners, env, study.horizon, study.runs, threads=1, progress=False)
     first_call, result = clocked(call, time.process_time)
     seconds: list[float] = []
-    for _ in range(_TURNS):
-        if sum(seconds) < _ENOUGH_SECONDS:
+    for turn in range(_TURNS):
+        # Any one call may compile and try a kernel of another width, so there are at least two.
+        if turn < 2 or sum(seconds) < _ENOUGH_SECONDS:
             seconds.append(clocked(call, time.process_time)[0])
         for rival in theirs.values():
             rival.take_turn()

@@ -26,13 +26,14 @@ class Thompson(IndexPolicy):
         Expected regret O(ln T) in a stochastic world, and asymptotically optimal for Bernoulli arms.
 
     Departures:
-        None.
+        None in the algorithm. Its Beta draws are by rejection, with a bound that is checked numerically.
 
     Reference:
         Agrawal and Goyal (2012), Analysis of Thompson sampling for the multi-armed bandit problem.
     """
 
     def terms(self, summary: Summary) -> BetaOdds:
+        """The constants of each arm's posterior sampler. To change the indices, override `index`."""
         failures = at_least(summary.pulls * summary.shortfalls, 0)
         return BetaOdds.of(1 + summary.pulls * summary.means, 1 + failures)
 

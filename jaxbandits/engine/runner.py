@@ -35,6 +35,8 @@ _SECONDS_PER_CALL = 0.1
 _MOST_GROWTH = 16
 # For each worker, the most blocks that may be in play or waiting for an earlier one.
 _BLOCKS_PER_WORKER = 4
+# Jobs that take longer are played first, so that the user learns of them early.
+SLOW_SECONDS = 60
 
 
 def available_cores() -> int:
@@ -211,8 +213,13 @@ class Runner:
                 backend.release()
 
     def _tasks(self, jobs: Sequence[Job], ended: set[int]) -> Iterator[_Task]:
+        def is_slow(item: tuple[LaneGroup, list[Span]]) -> bool:
+            group, spans = item
+            tiles = math.ceil(sum(len(span.runs) for span in spans) / (group.backend.width * self.threads))
+            return tiles * jobs[spans[0].job].checkpoints[-1] * group.backend.seconds_per_round > SLOW_SECONDS
+
         blocks = 0
-        for group, spans in spans_by_group(jobs).items():
+        for group, spans in sorted(spans_by_group(jobs).items(), key=is_slow, reverse=True):
             backend = group.backend
             shared, _ = group.key.split(jobs[spans[0].job].configuration.inputs)
             placed: dict[int, list[Any]] = {}

@@ -17,7 +17,7 @@ from jaxbandits.core.problem import Problem
 from jaxbandits.core.shortcut import shortcut_if
 from jaxbandits.experts.binary import are_binary, binary_factors
 from jaxbandits.settings.predictions import Predicting
-from jaxbandits_kernels.solvers.numerics import rarely, take
+from jaxbandits_kernels.solvers.numerics import take
 
 # Weights that are kept up by products are computed afresh this often, so rounding errors stay small.
 RENEWAL_PERIOD = 32
@@ -104,11 +104,12 @@ class Hedge(Predicting, ExpertLearner):
         products = state.weights * binary_factors(self.eta, feedback)
         total = products.sum()
         is_due = (rounds % RENEWAL_PERIOD == 0) | (total < _LEAST_TOTAL)
-        behind = rarely(is_due, behind_leader, behind)
-        weights, total = shortcut_if(
-            are_binary(feedback) & ~is_due, (products, total), lambda _: self._weights_and_total(behind)
-        )
-        return ProductState(rounds, behind, weights, total)
+        is_product = are_binary(feedback) & ~is_due
+        return ProductState(rounds, *shortcut_if(is_product, (behind, products, total), self._renewed))
+
+    def _renewed(self, parts: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        behind = behind_leader(parts[0])
+        return behind, *self._weights_and_total(behind)
 
     def is_healthy(self, state: HedgeState | ProductState) -> Array:
         return state.total > 0 if isinstance(state, ProductState) else super().is_healthy(state)

@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.core.module import Module, static
-from jaxbandits_kernels.solvers.linalg import Cholesky, eigh
+from jaxbandits_kernels.solvers.linalg import Cholesky, jacobi_eigh
 from jaxbandits_kernels.solvers.newton import mirror_point, shrunk_mirror_point, stiffened
 from jaxbandits_kernels.solvers.numerics import rarely, take
 from jaxbandits_kernels.solvers.row_passes import log_barrier_derivatives
@@ -77,7 +77,9 @@ class CentredBarrier(Module, ABC, kw_only=True):
 
     def axes(self, iterate: PrimalDual, previous: Any = None) -> Any:
         """What `axis` needs to know of the Hessian. Those of a nearby point save work."""
-        return eigh(stiffened(self.derivatives(iterate.point)[1]), None if previous is None else previous[1])
+        return jacobi_eigh(
+            stiffened(self.derivatives(iterate.point)[1]), None if previous is None else previous[1]
+        )
 
     def axis(self, iterate: PrimalDual, axes: Any, index: Array) -> tuple[Array, Array]:
         """One eigenvalue of the Hessian, and its unit eigenvector."""

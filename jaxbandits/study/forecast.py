@@ -6,60 +6,64 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import jax
 from tqdm import tqdm
 
-from jaxbandits.engine.runner import Job, LaneGroup
+from jaxbandits.engine.runner import SLOW_SECONDS, Job, LaneGroup
 from jaxbandits.text import printable
 
-# In seconds: what is worth a message, and how long a learner is watched before its pace is trusted.
-SLOW = 60
-WATCHED = 3
+# In seconds, how long a learner is watched for one reading of its pace.
+WATCHED = 2
+
+
+@dataclass
+class _Pace:
+    """Of the jobs of one group."""
+
+    labels: list[str] = field(default_factory=list)
+    rounds_left: int = 0
+    # When the current reading began, and the rounds that were then left.
+    mark: tuple[float, int] | None = None
+    # By the last reading.
+    rounds_per_second: float = 0
 
 
 class Forecast:
-    """A CPU kernel's trial gives an estimate before anything is played. Every learner's pace gives another.
+    """A further message needs twice the longest time announced, so that a grid prints few."""
 
-    A further message needs twice the longest time announced, so that a grid prints few.
-    """
-
-    def __init__(self, jobs: Sequence[Job], threads: int, is_silent: bool) -> None:
-        self._threshold = math.inf if is_silent else SLOW
+    def __init__(self, jobs: Sequence[Job], is_silent: bool) -> None:
+        self._threshold = math.inf if is_silent else SLOW_SECONDS
         self._lock = threading.Lock()
-        self._jobs: dict[LaneGroup, list[Job]] = defaultdict(list)
-        self._rounds_left: dict[LaneGroup, float] = defaultdict(float)
+        self._paces: dict[LaneGroup, _Pace] = defaultdict(_Pace)
         for job in jobs:
-            self._jobs[job.lane_group].append(job)
-            self._rounds_left[job.lane_group] += len(job.runs) * job.checkpoints[-1]
-        # When each group first reported, and the rounds that it then had left.
-        self._watched: dict[LaneGroup, tuple[float, float]] = {}
-        estimates = {group: self._seconds_by_trial(group, threads) for group in self._jobs}
-        for group in sorted(estimates, key=estimates.__getitem__, reverse=True):
-            self._announce(group, estimates[group])
-
-    def _seconds_by_trial(self, group: LaneGroup, threads: int) -> float:
-        jobs = self._jobs[group]
-        lanes = group.backend.width * threads * jax.process_count()
-        tiles_in_turn = math.ceil(sum(len(job.runs) for job in jobs) / lanes)
-        return tiles_in_turn * jobs[0].checkpoints[-1] * group.backend.seconds_per_round
+            pace = self._paces[job.lane_group]
+            pace.labels.append(job.configuration.label)
+            pace.rounds_left += len(job.runs) * job.checkpoints[-1]
 
     def add(self, group: LaneGroup, rounds: int) -> None:
         """Count rounds that have just been played."""
         with self._lock:
-            self._rounds_left[group] -= rounds
-            left = self._rounds_left[group]
+            pace = self._paces[group]
+            pace.rounds_left -= rounds
             now = time.monotonic()
-            began, left_then = self._watched.setdefault(group, (now, left))
-            # A host's own pace says little until the other hosts have reported theirs.
-            if now - began > WATCHED and left < left_then and jax.process_count() == 1:
-                self._announce(group, left * (now - began) / (left_then - left))
+            pace.mark = pace.mark or (now, pace.rounds_left)
+            began, left_then = pace.mark
+            if now - began <= WATCHED:
+                return
+            before = pace.rounds_per_second
+            pace.rounds_per_second = jax.process_count() * (left_then - pace.rounds_left) / (now - began)
+            pace.mark = now, pace.rounds_left
+            # Some learners do most of their work in their first rounds, so a rising pace is not trusted.
+            if 0 < pace.rounds_per_second < 1.5 * before:
+                self._announce(group, pace.rounds_left / pace.rounds_per_second)
 
     def _announce(self, group: LaneGroup, seconds: float) -> None:
         if seconds <= self._threshold:
             return
         self._threshold = 2 * seconds
-        first, *others = dict.fromkeys(job.configuration.label for job in self._jobs[group])
+        first, *others = dict.fromkeys(self._paces[group].labels)
         names = printable(first) + (f" and {len(others):,} more" if others else "")
         backend = group.backend
         cause = (

@@ -216,7 +216,7 @@ class StudyRunner:
                     writers[number] = study.folder.writer(label, study.curves[label])
                     stack.callback(writers[number].flush)
             advance_bar = stack.enter_context(progress_bar(_title(studies), rounds, wanted, "rounds"))
-            forecast = Forecast(jobs, self._runner.threads, is_silent=wanted is False)
+            forecast = Forecast(jobs, is_silent=wanted is False)
 
             def report(group: LaneGroup, played: int) -> None:
                 advance_bar(played)

@@ -1,6 +1,8 @@
 """The width of the CPU's kernel, which changes no result, and the forecast that its trial gives."""
 
+import itertools
 import re
+from types import SimpleNamespace
 
 import chex
 import jax
@@ -15,7 +17,7 @@ from jaxbandits.engine.backends.interface import Block, by_run
 from jaxbandits.engine.backends.trial import Trial
 from jaxbandits.engine.game import Game
 from jaxbandits.engine.precision import choose_precision, computing_in
-from jaxbandits.engine.runner import Job, Runner
+from jaxbandits.engine.runner import Job, LaneGroup, Runner
 from jaxbandits.study import forecast
 from jaxbandits_kernels.fused import arrays
 from tests.engine.test_accelerators import EVERY_LEARNER, world_for
@@ -79,7 +81,7 @@ def test_a_short_study_compiles_one_kernel_and_a_long_one_takes_the_fastest(monk
     assert len(tried) == 1
     widths.cpu_kernels.cache_clear()
     pretend_timings(monkeypatch, lambda width: 1.0 if width == 1 else 100.0)
-    assert chosen(jb.bandits.UCB1(), world(3), 1000, 4).width == 1
+    assert chosen(jb.bandits.UCB1(), world(3), 1000, 3).width == 1
 
 
 def test_a_state_too_large_for_a_wide_tile_is_fused_for_any_number_of_runs(monkeypatch):
@@ -88,25 +90,47 @@ def test_a_state_too_large_for_a_wide_tile_is_fused_for_any_number_of_runs(monke
     assert (backend.name, backend.width) == ("fused", 1)
 
 
-def test_a_slow_learner_is_named_before_anything_is_played(monkeypatch, capsys):
-    pretend_timings(monkeypatch, lambda width: 30.0)
-    monkeypatch.setattr(forecast.Forecast, "add", lambda *_: None)
-    jb.simulate({"mine": jb.bandits.UCB1()}, world(3), 1000, 1)
-    assert capsys.readouterr().err == "mine will take about 8 hours.\n"
-    jb.simulate({"mine": jb.bandits.UCB1()}, world(3), 1000, 1, progress=False)
-    assert not capsys.readouterr().err
+def test_a_learner_whose_trial_was_slow_plays_first(monkeypatch):
+    runner = Runner(threads=1)
+    jobs = []
+    for learner, seconds in ((jb.bandits.UCB1(), 1e-9), (jb.bandits.Exp3(), 30.0)):
+        pretend_timings(monkeypatch, lambda width, seconds=seconds: seconds)
+        game = Game.of(learner, world(3), 1000, None)
+        jobs += runner.compile(
+            [Job(runner.configure("", game, "float32", Request("auto", "cpu")), range(1), (1000,))]
+        )
+    assert [job for job, _ in runner.play(jobs)] == [1, 0]
 
 
-def test_a_learner_on_xla_is_named_by_its_pace_with_the_reason(monkeypatch, capsys):
+@pytest.mark.parametrize(
+    ("rounds_by_second", "message"),
+    [
+        ([1] * 9, "mine will take about 3 hours.\n"),
+        ([2**second for second in range(13)], ""),
+        ([200] * 9, ""),
+    ],
+)
+def test_only_a_slow_and_steady_pace_is_announced(rounds_by_second, message, monkeypatch, capsys):
+    configuration = SimpleNamespace(label="mine")
+    job = Job(configuration, range(10), (1000,), group=LaneGroup(SimpleNamespace(reason=""), None))
+    monkeypatch.setattr(forecast, "time", SimpleNamespace(monotonic=itertools.count().__next__))
+    watcher = forecast.Forecast([job], is_silent=False)
+    for rounds in rounds_by_second:
+        watcher.add(job.group, rounds)
+    assert capsys.readouterr().err == message
+
+
+def test_a_slow_learner_on_xla_is_named_with_the_reason(monkeypatch, capsys):
     class Outside(jb.bandits.Uniform):
         def act(self, state, context, key):
             return jb.Decision(jax.pure_callback(lambda: np.int32(0), jax.ShapeDtypeStruct((), np.int32)))
 
-    jb.simulate(Outside(), world(3), 100, 1)
+    # Each call of the compiled code seems to take a minute, and plays one round.
+    monkeypatch.setattr(forecast, "time", SimpleNamespace(monotonic=itertools.count(0, 60).__next__))
+    monkeypatch.setattr(Runner, "_pace", lambda *_: None)
+    jb.simulate(Outside(), world(3), 20, 1, progress=False)
     assert not capsys.readouterr().err
-    monkeypatch.setattr(forecast, "SLOW", 0)
-    monkeypatch.setattr(forecast, "WATCHED", 0)
-    jb.simulate(Outside(), world(3), 100, 1)
-    assert re.match(
-        r"Outside will take about \d+ seconds\. It runs on the xla .*callback", capsys.readouterr().err
+    jb.simulate(Outside(), world(3), 20, 1)
+    assert re.fullmatch(
+        r"Outside will take about 17 minutes. It runs on the xla .*callback.*\n", capsys.readouterr().err
     )

@@ -44,6 +44,14 @@ def test_binary_factors_have_the_derivatives_of_an_exponential():
     np.testing.assert_allclose(derivatives(binary_factors), expected, rtol=1e-6)
 
 
+def test_hedge_on_raw_losses_ignores_a_large_offset():
+    class Raw(Hedge):
+        signal = jb.Signal.RAW_LOSSES
+
+    near, far = (regrets(Raw(eta=0.5), jb.envs.Table(losses=LOSSES - offset), 300) for offset in (0, 100))
+    assert far == pytest.approx(near, rel=1e-9)
+
+
 def test_hedge_keeps_its_bound_against_an_adversary():
     assert 0 < regrets(Hedge(), jb.envs.PunishFavourite(4, discount=0), 5000)[0] <= np.sqrt(2500 * np.log(4))
 

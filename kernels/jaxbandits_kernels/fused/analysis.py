@@ -13,6 +13,7 @@ UNROLL_LIMIT = 64
 SHORTEST_ROW = 8
 # A gather of at most one element in so many, as of a diagonal, computes those elements alone.
 _FEW_OF_MANY = 8
+_MOST_LAZY_COLUMNS = 3
 # The fewest terms in a row that are split into 8 partial sums, and into 16.
 _LONG_ROW = 17
 _VERY_LONG_ROW = 128
@@ -150,12 +151,16 @@ def is_lazy(step: Step) -> bool:
         return not step.inputs[0].shape and step.params.get("num_streams", 1) == 1
     if name == "reshape":
         return is_view(step)
+    if name == "concatenate":
+        # JAX joins a gather's indices in this way, and each column is then read alone.
+        is_last = step.params["dimension"] == len(output.shape) - 1
+        return is_last and len(step.inputs) == output.shape[-1] <= _MOST_LAZY_COLUMNS
     return name in ELEMENTWISE or name in (*REARRANGING, "iota", "gather")
 
 
 def cost(step: Step) -> int:
     """Roughly the operations per element of a lazy step."""
-    if step.primitive in (*REARRANGING, "iota"):
+    if step.primitive in (*REARRANGING, "iota", "concatenate"):
         return 0
     return 1 if step.primitive in _CHEAP else 4
 

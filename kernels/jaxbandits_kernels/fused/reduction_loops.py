@@ -19,8 +19,8 @@ SHORTEST_VECTOR_ROW = 4
 _INTERLEAVED_ROWS = 4
 # The vector registers that hold the sums of interleaved rows.
 _ACCUMULATOR_REGISTERS = 8
-# What a core can do while one addition waits for the last.
-_INSTRUCTIONS_PER_ADDITION = 12
+# What a trip costs at any width: its counter, its scalars, and the wait for the last addition.
+_INSTRUCTIONS_PER_TRIP = 12
 
 Accumulators = Sequence[Value]
 
@@ -224,9 +224,7 @@ class LoopNest:
         work = rows * self.unit * self._cost(axis)
 
         def time(registers: int) -> float:
-            return math.ceil(size / (registers * self.unit)) * max(
-                registers * work, _INSTRUCTIONS_PER_ADDITION
-            )
+            return math.ceil(size / (registers * self.unit)) * (registers * work + _INSTRUCTIONS_PER_TRIP)
 
         choices = [count for count in (4, 2, 1) if count <= most_registers and count * self.unit <= size]
         return VectorAxis(position, min(choices, key=time) * self.unit, may_repeat=True)

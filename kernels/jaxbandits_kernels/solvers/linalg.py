@@ -165,7 +165,7 @@ class Cholesky(NamedTuple):
         return root @ root.T
 
 
-def eigh(matrix: Array, basis: Array | None = None) -> tuple[Array, Array]:
+def jacobi_eigh(matrix: Array, basis: Array | None = None) -> tuple[Array, Array]:
     """The eigenvalues of a symmetric matrix, unordered, and its eigenvectors as rows, by Jacobi's method.
 
     Each step rotates every row with a partner, and the rows then change partners as in a round-robin

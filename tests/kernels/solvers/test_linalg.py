@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 
-from jaxbandits_kernels.solvers.linalg import Cholesky, eigh, gram
+from jaxbandits_kernels.solvers.linalg import Cholesky, gram, jacobi_eigh
 from jaxbandits_kernels.solvers.numerics import in_batch
 from tests.kernels.fusing import assert_like_jax
 
@@ -22,7 +22,7 @@ def everything(matrix):
         factor.inverse(),
         factor.whiten(matrix**2),
         gram(matrix, matrix[0]),
-        jnp.sort(eigh(matrix)[0]),
+        jnp.sort(jacobi_eigh(matrix)[0]),
     )
 
 
@@ -54,6 +54,6 @@ def test_a_matrix_that_is_not_definite_has_no_factor():
 def test_eigenvalues_that_repeat_or_are_negative(float64):
     turn = np.linalg.qr(definite(5))[0]
     matrix = turn * np.array([-2, 0, 0, 3, 3]) @ turn.T
-    values, rows = jax.jit(eigh)(matrix)
+    values, rows = jax.jit(jacobi_eigh)(matrix)
     np.testing.assert_allclose(np.sort(values), [-2, 0, 0, 3, 3], atol=1e-14)
     np.testing.assert_allclose(rows.T * values @ rows, matrix, atol=1e-14)

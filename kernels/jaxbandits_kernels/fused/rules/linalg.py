@@ -9,7 +9,7 @@ from jaxbandits_kernels.fused.arithmetic import absolute
 from jaxbandits_kernels.fused.arrays import constants, map_elements, pack
 from jaxbandits_kernels.fused.floats import square_root
 from jaxbandits_kernels.fused.interpreter import Interpreter, rule
-from jaxbandits_kernels.fused.ir import INT32, Value, select
+from jaxbandits_kernels.fused.ir import INT32, Value, Variable, select
 from jaxbandits_kernels.fused.program import Step
 
 
@@ -33,20 +33,30 @@ def _cholesky(_: Interpreter, step: Step, matrix: np.ndarray) -> np.ndarray:
     return map_elements(lambda entry: select(is_definite, entry, np.nan), lower)
 
 
-def _swap_with_pivot(array: np.ndarray, index: int, pivot: Value) -> None:
-    """Exchange two rows of a matrix in place. `pivot` is at least `index`."""
-    for column in array.T:
-        old = column[index]
-        for row in range(index + 1, len(array)):
-            column[index] = select(pivot.equals(row), column[row], column[index])
-            column[row] = select(pivot.equals(row), old, column[row])
+def _swap_with_pivot(rows: np.ndarray, pivot: Value) -> None:
+    """Exchange the first row with row `pivot`, in place. Most matrices seldom need it, so it is a branch."""
+    code = pivot.code
+    slots = [
+        [Variable(code, value.dtype, value.varying or pivot.varying) for value in column] for column in rows.T
+    ]
+    for column, variables in zip(rows.T, slots, strict=True):
+        for value, variable in zip(column, variables, strict=True):
+            variable.set(value)
+    with code.branch(pivot.differs(0)):
+        for column, variables in zip(rows.T, slots, strict=True):
+            first = column[0]
+            for row in range(1, len(rows)):
+                first = select(pivot.equals(row), column[row], first)
+                variables[row].set(select(pivot.equals(row), column[0], column[row]))
+            variables[0].set(first)
+    rows.T[:] = [[variable.get() for variable in variables] for variables in slots]
 
 
 @rule("lu")
 def _lu(interpreter: Interpreter, step: Step, matrix: np.ndarray) -> list[np.ndarray]:
     height, width = matrix.shape
-    factors = matrix.copy()
-    permutation = constants(interpreter.code, np.arange(height, dtype=INT32))
+    # The last column follows the rows, and so becomes the permutation.
+    factors = np.column_stack([matrix, constants(interpreter.code, np.arange(height, dtype=INT32))])
     pivots = []
     for index in range(min(height, width)):
         largest = absolute(factors[index, index])
@@ -56,12 +66,11 @@ def _lu(interpreter: Interpreter, step: Step, matrix: np.ndarray) -> list[np.nda
             largest = select(is_larger, absolute(factors[row, index]), largest)
             pivot = select(is_larger, row, pivot)
         pivots.append(pivot)
-        _swap_with_pivot(factors, index, pivot)
-        _swap_with_pivot(permutation[:, None], index, pivot)
+        _swap_with_pivot(factors[index:], pivot - index)
         # As in LAPACK, a singular matrix has finite factors.
         scale = 1 / select(largest.equals(0), 1, factors[index, index])
         for row in range(index + 1, height):
             factors[row, index] *= scale
             for column in range(index + 1, width):
                 factors[row, column] -= factors[row, index] * factors[index, column]
-    return [factors, pack(pivots, [len(pivots)]), permutation]
+    return [factors[:, :width], pack(pivots, [len(pivots)]), factors[:, width]]

@@ -130,6 +130,22 @@ def _bits(interpreter: Interpreter, step: Step, key: Operand) -> LazyArray:
     return lazy_output(code, step, [source], lambda _: [(source, ())], draw)
 
 
+@lazy_rule("concatenate")
+def _columns(interpreter: Interpreter, step: Step, *operands: Operand) -> LazyArray:
+    sources = list(map(as_indexable, operands))
+
+    def reads(index: Index) -> list[tuple[Indexable, Index]]:
+        return [(source, (*index[:-1], index[-1].like(0))) for source in sources]
+
+    def choose(index: Index, values: list[Value]) -> Value:
+        chosen = values[0]
+        for column, value in enumerate(values[1:], 1):
+            chosen = select(index[-1].equals(column), value, chosen)
+        return chosen
+
+    return lazy_output(interpreter.code, step, sources, reads, choose)
+
+
 @looped_rule("concatenate", "stack")
 def _join(interpreter: Interpreter, step: Step, *operands: Operand) -> Buffer:
     code = interpreter.code
@@ -166,13 +182,32 @@ def _pad(interpreter: Interpreter, step: Step, operand: Operand, filler: Operand
     return result
 
 
+def _index_vectors(code: Code, indices: Operand) -> Indexable:
+    """Constant indices that grow evenly are computed from a loop's counter, and then need no clamp."""
+    is_table = isinstance(indices, np.ndarray) and indices.ndim == 2 and len(indices) > 1
+    if not is_table or any(
+        value.limits is None or value.constant is None for value in elements(indices).flat
+    ):
+        return as_indexable(indices)
+    numbers = np.array([[int(value.constant) for value in row] for row in elements(indices)])
+    steps = np.diff(numbers, axis=0)
+    if (steps != steps[0]).any() or abs(numbers).max() >= 2**30:
+        return as_indexable(indices)
+
+    def count(index: Index, _: list[Value]) -> Value:
+        row, column = index
+        return row * int(steps[0, column.constant]) + int(numbers[0, column.constant])
+
+    return LazyArray(code, indices.shape, INT32, False, lambda _: (), count)
+
+
 @lazy_rule("gather")
 def _gather(interpreter: Interpreter, step: Step, operand: Operand, indices: Operand) -> LazyArray:
     code = interpreter.code
     layout = step.params["dimension_numbers"]
     sizes = step.params["slice_sizes"]
     table = as_indexable(operand)
-    starts = as_indexable(indices)
+    starts = _index_vectors(code, indices)
     collapsed = {*layout.collapsed_slice_dims, *layout.operand_batching_dims}
 
     def batch_of(index: Index) -> Index:
