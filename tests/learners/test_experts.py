@@ -48,7 +48,10 @@ def test_hedge_on_raw_losses_ignores_a_large_offset():
     class Raw(Hedge):
         signal = jb.Signal.RAW_LOSSES
 
-    near, far = (regrets(Raw(eta=0.5), jb.envs.Table(losses=LOSSES - offset), 300) for offset in (0, 100))
+    near, far = (
+        regrets(Raw(eta=0.5), jb.envs.Table(losses=LOSSES - offset, bounds=(-101, 1)), 300)
+        for offset in (0, 100)
+    )
     assert far == pytest.approx(near, rel=1e-9)
 
 
