@@ -53,9 +53,6 @@ class Uniform(BanditLearner):
     def update(self, state: Array, decision: Decision, feedback: Array, key: Array) -> Array:
         return state
 
-    def is_healthy(self, state: Array) -> Array:
-        return jnp.array(True)
-
 
 class EpsilonGreedy(IndexPolicy):
     """In round t, plays uniformly with probability min(1, ε/t^decay), and else the arm of best mean reward.

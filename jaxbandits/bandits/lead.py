@@ -7,8 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits.core.shortcut import shortcut_if
-from jaxbandits_kernels.solvers.numerics import rarely, take
+from jaxbandits_kernels.solvers.numerics import rarely, shortcut_if, take
 from jaxbandits_kernels.solvers.subsets import largest_at
 
 

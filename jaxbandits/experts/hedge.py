@@ -14,10 +14,9 @@ from jaxbandits.core.ignored import GIVEN, Ignored
 from jaxbandits.core.learner import Decision, ExpertLearner
 from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Problem
-from jaxbandits.core.shortcut import shortcut_if
 from jaxbandits.experts.binary import are_binary, binary_factors
 from jaxbandits.settings.predictions import Predicting
-from jaxbandits_kernels.solvers.numerics import take
+from jaxbandits_kernels.solvers.numerics import shortcut_if, take
 
 # Weights that are kept up by products are computed afresh this often, so rounding errors stay small.
 RENEWAL_PERIOD = 32

@@ -8,10 +8,10 @@ from jax import Array
 
 from jaxbandits.core.learner import Decision, ExpertLearner
 from jaxbandits.core.problem import Problem
-from jaxbandits.core.shortcut import shortcut_if
 from jaxbandits.core.units import Signal
 from jaxbandits.experts.binary import are_binary
 from jaxbandits.experts.hedge import behind_leader, normalised
+from jaxbandits_kernels.solvers.numerics import shortcut_if
 
 # What is left of the weight after a larger drop has lost digits.
 _LARGEST_DROP = 0.9

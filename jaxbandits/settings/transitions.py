@@ -16,10 +16,8 @@ from jaxbandits.core.checks import is_traced, namespace
 from jaxbandits.core.module import Module, static
 from jaxbandits.settings.rows import select_entry
 from jaxbandits.settings.supports import EveryState, Support, quickest_support
-from jaxbandits_kernels.solvers.numerics import in_batch, rarely, runs_are_lanes, take
-
-# From this length, it pays to decide for each row of a full table whether to read it.
-_LONG_ROW = 64
+from jaxbandits_kernels.solvers.numerics import in_batch, rarely, take
+from jaxbandits_kernels.solvers.row_passes import is_worth_skipping
 
 
 def quantile(weights: Array, fraction: Array) -> Array:
@@ -72,7 +70,7 @@ class TransitionTable(Transitions):
 
     @property
     def has_long_rows(self) -> bool:
-        return runs_are_lanes.value and self.support == EveryState() and self.table.shape[-1] >= _LONG_ROW
+        return self.support == EveryState() and is_worth_skipping(self.table.shape[-1])
 
     def expect_where(self, is_needed: Array, *values: Array) -> tuple[Array, ...]:
         """`expect` of each of `values`, given that the pairs which are not needed have rows of 0."""

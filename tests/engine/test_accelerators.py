@@ -35,6 +35,7 @@ EVERY_LEARNER += [jb.reductions.GCobe(jb.linear.PhasedElimination())]
 SPILL_LIMITS = dict.fromkeys(["PriorMaster", "MultiScaleMaster", "SwitchingMaster"], 400)
 SPILL_LIMITS |= {"AdaGradMaster": 100, "NewtonMaster": 100, "MetaGradMaster": 100, "BOTW": 5000}
 SPILL_LIMITS |= {"OREPS": 1500, "UOBREPS": 2000, "LogBarrierREPS": 3000, "PSRL": 200}
+SPILL_LIMITS |= {"UnknownRangeMaster": 130, "Discounted": 230}
 SPILL_LIMITS |= {"Master": 500, "Cobe": 100, "GCobe": 5000}
 ONE_OF_A_KIND = ("MsMwC(", "Exp3(", "UCB1(", "LogBarrierOMD(", "Exp4(", "OFUL(", "QUCB(", "Explorer(")
 

@@ -23,7 +23,7 @@ from jaxbandits.settings.episodic import (
 )
 from jaxbandits.settings.rows import select_entry, select_row
 from jaxbandits.settings.transitions import Transitions, quantile
-from jaxbandits_kernels.solvers.numerics import rarely, runs_are_lanes, take
+from jaxbandits_kernels.solvers.numerics import shortcut_if, take
 from jaxbandits_kernels.solvers.samplers import uniform_from
 
 # Slot 0 draws the first state. Each step then has these three.
@@ -33,14 +33,10 @@ _VALUE = 3
 
 
 def _draw_action(probabilities: Array, draws: Draws, slot: Array) -> Array:
-    def draw(_: Array | None) -> Array:
-        return uniform_from(draws.bits(slot))
-
-    if not runs_are_lanes.value:
-        return quantile(probabilities, draw(None))
-    # A greedy policy seldom has a choice, and then any fraction gives its action.
-    has_choice = (probabilities != 0).sum(dtype=jnp.int32) > 1
-    return quantile(probabilities, rarely(has_choice, draw, jnp.full((), 0.5, float)))
+    # A greedy policy seldom has a choice, and without one any fraction gives its action.
+    has_no_choice = (probabilities != 0).sum(dtype=jnp.int32) <= 1
+    fraction = shortcut_if(has_no_choice, jnp.full((), 0.5, float), lambda _: uniform_from(draws.bits(slot)))
+    return quantile(probabilities, fraction)
 
 
 class MDPWorld(World):

@@ -17,8 +17,8 @@ _MOST_LAZY_COLUMNS = 3
 # The fewest terms in a row that are split into 8 partial sums, and into 16.
 _LONG_ROW = 17
 _VERY_LONG_ROW = 128
-# The most terms of each result that a lazy reduction unrolls, for one run.
-_ONE_RUN_UNROLLED_TERMS = 5
+# The most terms of each result that a lazy reduction unrolls, in a program that favours loops.
+_FEW_UNROLLED_TERMS = 5
 
 # Filled by the rules, as they register.
 ELEMENTWISE: set[str] = set()
@@ -143,7 +143,7 @@ def is_lazy(step: Step) -> bool:
     if not is_large(output) or not is_looped(step):
         return False
     if name in (*REDUCTIONS, "dot_general"):
-        most_terms = _ONE_RUN_UNROLLED_TERMS if step.is_for_one_run else UNROLL_LIMIT // 2
+        most_terms = _FEW_UNROLLED_TERMS if step.favours_loops else UNROLL_LIMIT // 2
         return term_count(step) <= output.size * most_terms
     if name == "bitcast_convert_type":
         return output.shape == step.inputs[0].shape
@@ -211,7 +211,7 @@ def eager_inputs(step: Step) -> Sequence[int]:
         return [0] if step.primitive == "gather" else []
     if fusable_loop(step) or step.primitive in ("concatenate", "stack", "pad", "slice"):
         return []
-    if writes_window(step) and step.is_for_one_run:
+    if writes_window(step) and step.favours_loops:
         return [
             position
             for position, node in enumerate(step.inputs)

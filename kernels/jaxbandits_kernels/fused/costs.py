@@ -75,7 +75,7 @@ def _elements_computed(step: Step) -> int:
 def _operations(traced: Traced) -> tuple[float, float]:
     """Those that a kernel for one run does one at a time, and those that it does in vectors."""
     scalar = vector = 0.0
-    for step, trips in _steps_with_trips(traced.one_run_program):
+    for step, trips in _steps_with_trips(traced.looped_program):
         elements = _elements_computed(step)
         if elements > 1 and analysis.is_looped(step):
             vector += trips * elements * analysis.cost(step)

@@ -33,8 +33,8 @@ MAX_INSTRUCTIONS = 40_000
 _MAX_EXPRESSIONS = 5 * MAX_INSTRUCTIONS
 # Arrays with more elements than this cross loop boundaries in memory, not in registers.
 _REGISTER_LIMIT = 16
-# One run loops over shorter arrays too, since only loops use its vector lanes.
-ONE_RUN_REGISTER_LIMIT = 4
+# The limit for one run, whose vector lanes only loops can use, and for a GPU thread that has a large state.
+LOW_REGISTER_LIMIT = 4
 
 _TYPE_NAMES = {BOOL: "i1", FLOAT32: "float", FLOAT64: "double", POINTER: "ptr"} | {
     np.dtype(f"{kind}{size}"): f"i{8 * size}" for kind in "iu" for size in (1, 2, 4, 8)
@@ -260,6 +260,7 @@ class Code:
     def __init__(self, width: int, threads: int = 1, local_bytes: int = 0, register_bits: int = 0) -> None:
         self.width = width
         self.register_bits = register_bits
+        self.register_limit = LOW_REGISTER_LIMIT if register_bits else _REGISTER_LIMIT
         self.threads = threads
         self.local_bytes = local_bytes
         self.prologue: list[str] = []
@@ -278,10 +279,6 @@ class Code:
     @property
     def plays_one_run(self) -> bool:
         return self.register_bits > 0
-
-    @property
-    def register_limit(self) -> int:
-        return ONE_RUN_REGISTER_LIMIT if self.plays_one_run else _REGISTER_LIMIT
 
     @property
     def has_lanes(self) -> bool:

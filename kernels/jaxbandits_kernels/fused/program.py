@@ -18,7 +18,7 @@ import numpy as np
 from jax.extend.core import Literal
 
 from jaxbandits_kernels.fused.expansions import expansion
-from jaxbandits_kernels.fused.ir import ONE_RUN_REGISTER_LIMIT, UINT64, NotFusable, scalar_type
+from jaxbandits_kernels.fused.ir import LOW_REGISTER_LIMIT, UINT64, NotFusable, scalar_type
 from jaxbandits_kernels.solvers.numerics import runs_are_lanes
 
 _IDENTITIES = {"copy", "stop_gradient", "optimization_barrier", "random_clone", "name", "device_put"}
@@ -79,8 +79,8 @@ class Step:
     inputs: list[Node]
     outputs: list[Node]
     params: dict[str, Any]
-    # Whether its loops may fill the vector lanes with elements.
-    is_for_one_run: bool = False
+    # Whether it belongs to `Traced.looped_program`.
+    favours_loops: bool = False
 
 
 @dataclass(eq=False)
@@ -114,7 +114,7 @@ def working_arrays(program: Program) -> Iterator[Node]:
     return (node for step in all_steps(program) for node in step.outputs if node not in stacked)
 
 
-def _marked(program: Program, prefers_loop: Callable[[Node], bool], is_for_one_run: bool = False) -> Program:
+def _marked(program: Program, prefers_loop: Callable[[Node], bool], favours_loops: bool = False) -> Program:
     """A copy of the program, with the arrays marked that are better looped over than unrolled."""
 
     @cache
@@ -123,13 +123,13 @@ def _marked(program: Program, prefers_loop: Callable[[Node], bool], is_for_one_r
 
     def copy_step(step: Step) -> Step:
         inner = {name: step.params[name] for name in _INNER_PROGRAMS.get(step.primitive, ())}
-        params = step.params | jax.tree.map(lambda each: _marked(each, prefers_loop, is_for_one_run), inner)
+        params = step.params | jax.tree.map(lambda each: _marked(each, prefers_loop, favours_loops), inner)
         return Step(
             step.primitive,
             list(map(copy, step.inputs)),
             list(map(copy, step.outputs)),
             params,
-            is_for_one_run,
+            favours_loops,
         )
 
     steps = list(map(copy_step, program.steps))
@@ -164,9 +164,9 @@ class Traced:
         self.shared_inputs = len(jax.tree.leaves(shared))
 
     @cached_property
-    def one_run_program(self) -> Program:
-        """The same steps, for a kernel in which only loops use the vector lanes."""
-        return _marked(self.program, lambda node: node.size > ONE_RUN_REGISTER_LIMIT, is_for_one_run=True)
+    def looped_program(self) -> Program:
+        """The same steps with few unrolled: for one run, whose lanes only loops use, or to spare registers."""
+        return _marked(self.program, lambda node: node.size > LOW_REGISTER_LIMIT, favours_loops=True)
 
     def most_tiles(self, width: int) -> int:
         """The most tiles that one call can play, since offsets have 32 bits."""

@@ -9,13 +9,15 @@ import numpy as np
 import jaxbandits_kernels.fused.rules  # noqa: F401
 from jaxbandits_kernels.fused.arrays import Buffer, EagerArray, Storage, elements
 from jaxbandits_kernels.fused.interpreter import Interpreter
-from jaxbandits_kernels.fused.ir import INT32, Code, Value
+from jaxbandits_kernels.fused.ir import INT32, LOW_REGISTER_LIMIT, Code, Value
 from jaxbandits_kernels.fused.program import Node, Traced
 
 PARAMETERS = "ptr noalias %arguments, ptr noalias %tables, ptr noalias %scratch"
 # A GPU thread keeps this much in local memory, which the driver sets aside for every thread that the card
 # can hold, some 270,000 on an H100. The rest is scratch, which only the runs in play need.
 LOCAL_BYTES = 2**12
+# Half of a thread's registers. A larger state would be spilled, so it stays in memory and is looped over.
+_GPU_STATE_BYTES = 512
 
 # LLVM 22 looks for checksums in loops along every path of their code, which for Threefry never ends.
 llvm.set_option("", "-disable-loop-idiom-hashrecognize")
@@ -42,9 +44,13 @@ def translate(traced: Traced, width: int, on_gpu: bool = False, register_bits: i
     """On a CPU, a tile of one run fills its registers, of `register_bits`, with the elements of arrays."""
     if on_gpu:
         code = Code(1, threads=width, local_bytes=LOCAL_BYTES)
+        own_inputs = traced.program.inputs[traced.shared_inputs :]
+        small_arrays = [node for node in own_inputs if node.size <= code.register_limit]
+        if sum(node.size * node.dtype.itemsize for node in small_arrays) > _GPU_STATE_BYTES:
+            code.register_limit = LOW_REGISTER_LIMIT
     else:
         code = Code(width, register_bits=register_bits if width == 1 else 0)
-    program = traced.one_run_program if code.plays_one_run else traced.program
+    program = traced.looped_program if code.register_limit == LOW_REGISTER_LIMIT else traced.program
     interpreter = Interpreter(code)
     tile = Value(code, INT32, False, "%tile")
     lane = Value(code, INT32, False, "%lane")

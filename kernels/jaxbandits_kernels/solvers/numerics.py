@@ -199,6 +199,14 @@ def _in_any_run_of_a_batch(size: int, is_batched: Any, conditions: Array) -> tup
     return _in_any_run(conditions.any()), False
 
 
+def shortcut_if(condition: Array, shortcut: Tree, general: Callable[[Tree], Tree]) -> Tree:
+    """`general(shortcut)`, or just `shortcut` if `condition` says that the two are equal to rounding.
+
+    XLA always takes the general way, since a branch costs it more than a pass over the arms does.
+    """
+    return rarely(~condition, general, shortcut) if runs_are_lanes.value else general(shortcut)
+
+
 def in_batch(function: Callable[[Any], Any], tree: Any) -> Any:
     """`vmap(function)(tree)`, for a batch of whole algorithms or solvers within one run.
 

@@ -12,12 +12,18 @@ from jaxbandits_kernels.solvers.numerics import runs_are_lanes
 _MOST_UNROLLED_COORDINATES = 8
 _MOST_UNROLLED_PRODUCTS = 1500
 _SHORTEST_PADDED_ROW = 48
+_SHORTEST_SKIPPED_ROW = 64
 _VECTOR_LENGTH = 8
 
 
 def aligned_length(length: int) -> int:
     """The length to pad a row to. Long rows are quicker if each starts and ends with a whole vector."""
     return length if length < _SHORTEST_PADDED_ROW else length + -length % _VECTOR_LENGTH
+
+
+def is_worth_skipping(length: int) -> bool:
+    """Whether it pays to decide, for each row of this length, whether to read it. On XLA it never does."""
+    return runs_are_lanes.value and length >= _SHORTEST_SKIPPED_ROW
 
 
 def log_barrier_derivatives(faces: Array, point: Array) -> tuple[Array, Array]:
