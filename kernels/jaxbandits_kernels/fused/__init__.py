@@ -5,7 +5,7 @@ from jaxbandits_kernels.fused.cpu import CpuKernel
 from jaxbandits_kernels.fused.driver import DriverError, Gpu, open_gpu
 from jaxbandits_kernels.fused.gpu import GpuKernel, on_gpu
 from jaxbandits_kernels.fused.ir import NotFusable
-from jaxbandits_kernels.fused.program import Traced
+from jaxbandits_kernels.fused.tracing import Traced
 
 __all__ = [
     "CpuKernel",

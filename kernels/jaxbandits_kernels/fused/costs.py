@@ -6,7 +6,8 @@ from functools import lru_cache
 
 from jaxbandits_kernels.fused import analysis
 from jaxbandits_kernels.fused.cpu import vector_bits
-from jaxbandits_kernels.fused.program import Program, Step, Traced, all_steps, inner_programs, working_arrays
+from jaxbandits_kernels.fused.program import Program, Step, all_steps, inner_programs, working_arrays
+from jaxbandits_kernels.fused.tracing import Traced
 
 # In scalar operations.
 _SHORT_ROUND = 1600

@@ -10,7 +10,8 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from jaxbandits_kernels.fused.arrays import ALIGNMENT
-from jaxbandits_kernels.fused.program import Traced, host_array
+from jaxbandits_kernels.fused.program import host_array
+from jaxbandits_kernels.fused.tracing import Traced
 from jaxbandits_kernels.fused.translate import PARAMETERS, optimised, translate
 
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int32)

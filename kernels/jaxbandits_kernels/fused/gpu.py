@@ -7,8 +7,9 @@ import jax
 import numpy as np
 
 from jaxbandits_kernels.fused.driver import DeviceArray, Gpu, Launcher
-from jaxbandits_kernels.fused.program import Traced, host_array
+from jaxbandits_kernels.fused.program import host_array
 from jaxbandits_kernels.fused.ptx import THREADS_PER_BLOCK, gpu_program
+from jaxbandits_kernels.fused.tracing import Traced
 
 
 def on_gpu(gpu: Gpu, tree: Any) -> Any:

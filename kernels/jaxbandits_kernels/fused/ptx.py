@@ -7,7 +7,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from jaxbandits_kernels.fused.ir import NotFusable
-from jaxbandits_kernels.fused.program import Traced
+from jaxbandits_kernels.fused.tracing import Traced
 from jaxbandits_kernels.fused.translate import Translation, optimised, translate
 
 # The driver compiles PTX for the card at hand, so one target serves Turing and every later card.

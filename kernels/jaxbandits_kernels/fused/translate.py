@@ -10,7 +10,8 @@ import jaxbandits_kernels.fused.rules  # noqa: F401
 from jaxbandits_kernels.fused.arrays import Buffer, EagerArray, Storage, elements
 from jaxbandits_kernels.fused.interpreter import Interpreter
 from jaxbandits_kernels.fused.ir import INT32, LOW_REGISTER_LIMIT, Code, Value
-from jaxbandits_kernels.fused.program import Node, Traced
+from jaxbandits_kernels.fused.program import Node
+from jaxbandits_kernels.fused.tracing import Traced
 
 PARAMETERS = "ptr noalias %arguments, ptr noalias %tables, ptr noalias %scratch"
 # A GPU thread keeps this much in local memory, which the driver sets aside for every thread that the card

@@ -25,7 +25,7 @@ from jaxbandits_kernels.fused.ir import INT32, UINT32, Code, Value, select
 from jaxbandits_kernels.fused.loops import Index, element_indices, flat_offset
 from jaxbandits_kernels.fused.program import Step
 from jaxbandits_kernels.fused.rules import elementwise, keys
-from jaxbandits_kernels.fused.rules.indexing import Window
+from jaxbandits_kernels.fused.windows import Window
 
 analysis.ELEMENTWISE.update(elementwise.PRIMITIVES)
 
