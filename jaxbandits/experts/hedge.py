@@ -16,7 +16,7 @@ from jaxbandits.core.module import real, static
 from jaxbandits.core.problem import Problem
 from jaxbandits.experts.binary import are_binary, binary_factors
 from jaxbandits.settings.predictions import Predicting
-from jaxbandits_kernels.solvers.numerics import shortcut_if, take
+from jaxbandits_kernels.solvers.numerics import rarely, shortcut_if, take
 
 # Weights that are kept up by products are computed afresh this often, so rounding errors stay small.
 RENEWAL_PERIOD = 32
@@ -104,11 +104,9 @@ class Hedge(Predicting, ExpertLearner):
         total = products.sum()
         is_due = (rounds % RENEWAL_PERIOD == 0) | (total < _LEAST_TOTAL)
         is_product = are_binary(feedback) & ~is_due
-        return ProductState(rounds, *shortcut_if(is_product, (behind, products, total), self._renewed))
-
-    def _renewed(self, parts: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        behind = behind_leader(parts[0])
-        return behind, *self._weights_and_total(behind)
+        behind = rarely(~is_product, behind_leader, behind)
+        weights, total = shortcut_if(is_product, (products, total), lambda _: self._weights_and_total(behind))
+        return ProductState(rounds, behind, weights, total)
 
     def is_healthy(self, state: HedgeState | ProductState) -> Array:
         return state.total > 0 if isinstance(state, ProductState) else super().is_healthy(state)
