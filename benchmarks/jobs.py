@@ -21,6 +21,8 @@ _TURNS = 3
 _ENOUGH_SECONDS = 1.5
 # With fewer runs in a turn, a rival's regrets would give no usable standard error.
 _LEAST_RIVAL_RUNS = 2
+# Our regret is compared over this many runs, even if fewer are timed.
+_LEAST_COMPARED_RUNS = 8
 
 
 def _choices(result: jb.Result) -> Record:
@@ -76,6 +78,10 @@ def beside_rivals(name: str) -> Record:
             rival.take_turn()
     rounds_per_run = study.horizon * len(learners)
     ours = Timing.of(result.data["final_regret"].values.mean(0), rounds_per_run, min(seconds))
+    if study.runs < _LEAST_COMPARED_RUNS:
+        more = jb.simulate(learners, env, study.horizon, _LEAST_COMPARED_RUNS, progress=False)
+        regrets = more.data["final_regret"].values.mean(0)
+        ours = Timing.of(regrets, rounds_per_run, min(seconds) * len(regrets) / study.runs)
     timings = {label: rival.timing(rounds_per_run)._asdict() for label, rival in theirs.items()}
     return ours._asdict() | _choices(result) | {"first_call": first_call, "rivals": timings}
 
