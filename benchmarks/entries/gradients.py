@@ -27,6 +27,8 @@ def gradient(learner: str, arms: int, backend: str, runs: int) -> Iterator[Figur
     differentiated = partial(jax.value_and_grad(regret), value)
     reported = partial(jb.regret_gradient, kind(**{field: value}), wrt=field, **options)
     yield Figure("first gradient", clocked(differentiated, time.process_time)[0])
+    # Its first call traces too.
+    reported()
     forward, _ = fastest(partial(regret, value), time.process_time)
     yield Figure("`expected_regret`", forward)
     for what, call in (("`value_and_grad`", differentiated), ("`regret_gradient`", reported)):
