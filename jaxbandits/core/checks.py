@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbandits.core.errors import InputError
+from jaxbandits_kernels.solvers.arguments import is_known
 
 # What a traced check allows for rounding, as a share. It may run in float32, where others run in float64.
 _TRACED_ROUNDING = 4e-6
@@ -24,7 +25,7 @@ def is_traced(value: Any) -> bool:
     """Whether `value` belongs to a caller's `jit` or `vmap`, so that its numbers are not known."""
     if isinstance(value, float | np.ndarray):
         return False
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+    return not is_known(value)
 
 
 def refuse_traced(name: str, value: Any) -> None:

@@ -215,8 +215,8 @@ class Runner:
     def _tasks(self, jobs: Sequence[Job], ended: set[int]) -> Iterator[_Task]:
         def is_slow(item: tuple[LaneGroup, list[Span]]) -> bool:
             group, spans = item
-            tiles = math.ceil(sum(len(span.runs) for span in spans) / (group.backend.width * self.threads))
-            return tiles * jobs[spans[0].job].checkpoints[-1] * group.backend.seconds_per_round > SLOW_SECONDS
+            runs = sum(len(span.runs) for span in spans) / self.threads
+            return group.backend.expected_seconds(runs, jobs[spans[0].job].checkpoints[-1]) > SLOW_SECONDS
 
         blocks = 0
         for group, spans in sorted(spans_by_group(jobs).items(), key=is_slow, reverse=True):

@@ -40,7 +40,7 @@ def expected_costs(transitions: Transitions, costs: Array, policy: Array) -> Arr
 def occupancies(transitions: Transitions, start: Array, policy: Array) -> Array:
     """The probability of each step, state and action under `policy`."""
     if isinstance(transitions.quickest_support(), Successors):
-        # Following the lists backwards would be a scatter, which a fused kernel unrolls.
+        # Following the lists backwards would be a scatter, which takes one entry at a time.
         transitions = transitions.stored_for(EveryState())
 
     def advance(state_probabilities: Array, step: Array) -> tuple[Array, Array]:

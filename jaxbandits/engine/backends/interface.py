@@ -222,6 +222,10 @@ class Backend(ABC):
     def release(self) -> None:  # noqa: B027
         """Give back the memory that a study has left unused."""
 
+    def expected_seconds(self, runs: float, horizon: int) -> float:
+        """What one worker would take for this many runs, at the pace of the trial."""
+        return self.seconds_per_round * math.ceil(runs / self.width) * horizon
+
     def workers(self, threads: int) -> int:
         return threads if self.platform == "cpu" and self.device_count == 1 else self.device_count
 

@@ -1,4 +1,4 @@
-"""Times the first rounds of a CPU kernel, to choose between kernels and to foresee a study's time."""
+"""Times the first rounds of a CPU kernel, to choose between kernels and to play slow jobs first."""
 
 import math
 import time

@@ -72,7 +72,7 @@ class CpuKernels:
                 if isinstance(first, str):
                     return first
                 self._time(first, inputs, runs)
-            self._study_seconds += self._expected_seconds(self._best(runs), runs)
+            self._study_seconds += self._best(runs).expected_seconds(runs, self._horizon)
             for width in self._worth_trying(runs):
                 kernel = self._at(width)
                 if isinstance(kernel, Backend):
@@ -92,7 +92,7 @@ class CpuKernels:
 
     def _lengthen_trials(self, inputs: list[Any], runs: int) -> None:
         """Later rounds say more about a whole run, and a long study can afford them."""
-        seconds = self._expected_seconds(self._best(runs), self._trial_runs(runs))
+        seconds = self._best(runs).expected_seconds(self._trial_runs(runs), self._horizon)
         affordable = min(_TRIAL_SHARE * self._study_seconds, _LONGEST_TRIAL)
         rounds = int(self._horizon * min(1, affordable / seconds))
         if rounds > 2 * (self._trial_rounds or 0):
@@ -109,11 +109,8 @@ class CpuKernels:
         self._trial_rounds = trial.rounds
         self._timed[kernel.width] = replace(kernel, seconds_per_round=trial.seconds_per_round)
 
-    def _expected_seconds(self, kernel: Backend, runs: int) -> float:
-        return kernel.seconds_per_round * math.ceil(runs / kernel.width) * self._horizon
-
     def _best(self, runs: int) -> Backend:
-        return min(self._timed.values(), key=lambda kernel: self._expected_seconds(kernel, runs))
+        return min(self._timed.values(), key=lambda kernel: kernel.expected_seconds(runs, self._horizon))
 
 
 @lru_cache(maxsize=256)

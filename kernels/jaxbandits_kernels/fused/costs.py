@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import lru_cache
 
 from jaxbandits_kernels.fused import analysis
 from jaxbandits_kernels.fused.cpu import vector_bits
@@ -72,7 +71,6 @@ def _elements_computed(step: Step) -> int:
     return analysis.updates_of(step).size if analysis.writes_window(step) else analysis.term_count(step)
 
 
-@lru_cache(maxsize=256)
 def _operations(traced: Traced) -> tuple[float, float]:
     """Those that a kernel for one run does one at a time, and those that it does in vectors."""
     scalar = vector = 0.0
@@ -85,7 +83,6 @@ def _operations(traced: Traced) -> tuple[float, float]:
     return scalar, vector
 
 
-@lru_cache(maxsize=256)
 def tile_costs(traced: Traced, lane_bits: int) -> dict[int, float]:
     """The widths worth trying, each with the time of a tile, in arbitrary units."""
     program = traced.program

@@ -143,13 +143,11 @@ class Interpreter:
         bind(program.inputs, list(map(stored_if_lazy, inputs)))
         for step in program.steps:
             self.targets = targets
-            # A loop goes on reading its constants while it writes.
-            finished = {
-                node for node in step.inputs if last_use[node] is step and analysis.writes_window(step)
-            }
             for node in analysis.overwritten_inputs(step):
                 if last_use[node] is step and node in live:
-                    _copy_small_readers(live, node, finished)
+                    # A loop goes on reading its constants while it writes.
+                    read_once = step.inputs if analysis.writes_window(step) else []
+                    _copy_small_readers(live, node, {each for each in read_once if last_use[each] is step})
             results = self._emit(step, look_up(step.inputs, step))
             bind(step.outputs, results if isinstance(results, list) else [results])
         return look_up(program.outputs, None)

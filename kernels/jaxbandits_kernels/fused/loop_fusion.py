@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from jaxbandits_kernels.fused import analysis
-from jaxbandits_kernels.fused.program import Node, Program, Step, live_steps
+from jaxbandits_kernels.fused.program import Node, Program, Step, live_steps, nodes_read
 
 # A lazy array with more operations per element than this is stored rather than computed twice.
 _MOST_REPEATED_COST = 3
@@ -33,7 +33,7 @@ def fuse_loops(program: Program, carried: Mapping[int, Node]) -> Program:
             overwrites[store] = old
             outputs[position] = store.outputs[0]
     steps = _Scheduler([*program.steps, *overwrites], outputs, overwrites).schedule()
-    read = {*outputs, *(node for step in live_steps(steps, outputs) for node in step.inputs)}
+    read = nodes_read(live_steps(steps, outputs), outputs)
     steps = [
         _without_unread_members(step, read) if step.primitive == "fused_loop" else step for step in steps
     ]

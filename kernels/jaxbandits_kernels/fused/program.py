@@ -124,14 +124,14 @@ def _without_unread_outputs(loop: Step, is_read: list[bool]) -> Step:
     carries = body.inputs[first:][: params["num_carry"] if is_scan else None]
     if not is_scan:
         test = params["cond"]
-        tested = _nodes_read(test.steps, test.outputs)
+        tested = nodes_read(test.steps, test.outputs)
         is_read = [
             read or node in tested for read, node in zip(is_read, test.inputs[-len(carries) :], strict=True)
         ]
     while True:
         results = list(itertools.compress(body.outputs, is_read))
         steps = live_steps(body.steps, results)
-        read = _nodes_read(steps, results)
+        read = nodes_read(steps, results)
         missing = [
             position for position, node in enumerate(carries) if node in read and not is_read[position]
         ]
@@ -156,5 +156,5 @@ def _without_unread_outputs(loop: Step, is_read: list[bool]) -> Step:
     )
 
 
-def _nodes_read(steps: Sequence[Step], outputs: Sequence[Node]) -> set[Node]:
+def nodes_read(steps: Sequence[Step], outputs: Sequence[Node]) -> set[Node]:
     return {*outputs, *(node for step in steps for node in step.inputs)}

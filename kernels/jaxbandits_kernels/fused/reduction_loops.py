@@ -63,7 +63,6 @@ class _InRegisters:
     """Accumulators that take one term after another."""
 
     def __init__(self, code: Code, reduction: Reduction) -> None:
-        self.code = code
         self.reduction = reduction
         varying = reduction.terms.varying or code.plays_one_run
         self.variables = [Variable(code, value.dtype, varying) for value in reduction.start]
